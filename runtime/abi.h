@@ -1,0 +1,137 @@
+/* The contract between an artifact and the runtime. Every later runtime loads every earlier artifact, so
+ * these structures only ever grow at their ends, together with NNC_ABI_FORMAT.
+ *
+ * An artifact is an ELF shared object with no imports and no dynamic relocations: mapping its read-only
+ * PT_LOAD segments is all that loading takes. A note (owner NNC_ABI_NOTE_OWNER) holds the descriptor, which
+ * can be read and checked before anything is mapped. The code reaches the outside through nnc_abi_call. */
+#ifndef NNC_RUNTIME_ABI_H
+#define NNC_RUNTIME_ABI_H
+
+#include <stdint.h>
+
+#define NNC_ABI_FORMAT 1
+#define NNC_ABI_NOTE_OWNER "nnc"
+#define NNC_ABI_NOTE_TYPE 1
+#define NNC_ABI_MAX_RANK 16
+#define NNC_ABI_ALIGNMENT 64   /* of blocks and scratch */
+#define NNC_ABI_UNBOUNDED (-1) /* a size that is not known in advance */
+
+/* A note's contents are only 4-byte aligned: copy the descriptor out before reading it.
+ * Offsets count bytes from the descriptor's first byte. */
+typedef uint32_t nnc_abi_string; /* offset of NUL-terminated text */
+typedef int64_t nnc_abi_address; /* distance in memory, once mapped, from the descriptor's first byte */
+
+typedef struct {
+    uint32_t offset; /* a multiple of 8 */
+    uint32_t count;
+} nnc_abi_list;
+
+/* A dynamic input size. The runtime reads it off the inputs and checks it. */
+typedef struct {
+    nnc_abi_string name;
+    uint32_t reserved;
+    int64_t min, max; /* inclusive */
+    int64_t likely;   /* what the code was tuned for */
+} nnc_abi_symbol;
+
+typedef struct {
+    int64_t size;        /* -1 if dynamic */
+    int32_t symbol;      /* index into `symbols`, or -1. Every dynamic input axis has one */
+    nnc_abi_string name; /* empty if fixed */
+} nnc_abi_axis;
+
+typedef struct {
+    nnc_abi_string name;
+    int32_t dtype;     /* ONNX's number */
+    nnc_abi_list axes; /* nnc_abi_axis */
+    int64_t max_bytes; /* or NNC_ABI_UNBOUNDED */
+    /* For an integer input that the model uses as an index, the valid values are below this; else 0. */
+    int64_t index_limit;
+} nnc_abi_port;
+
+/* Each stands for the whole level of the x86-64 psABI, including the operating system's support. */
+enum { NNC_ABI_X86_64_V2 = 1 << 0, NNC_ABI_X86_64_V3 = 1 << 1, NNC_ABI_X86_64_V4 = 1 << 2 };
+
+/* The model's code for one kind of processor. */
+typedef struct {
+    nnc_abi_address entry; /* nnc_abi_entry */
+    uint64_t features;     /* NNC_ABI_X86_64_* */
+    nnc_abi_string name;
+    uint32_t reserved;
+} nnc_abi_path;
+
+typedef struct {
+    nnc_abi_string key, value;
+} nnc_abi_property;
+
+typedef struct {
+    uint32_t format;
+    uint32_t size; /* of the descriptor with its lists and strings; its last byte is NUL */
+    /* XXH3-64 of the code, seeded with XXH3-64 of the descriptor's bytes after this field. */
+    uint64_t checksum;
+    uint64_t weights_hash; /* XXH3-64. Loading does not check it, since that would read the weights */
+    nnc_abi_address code, code_end;
+    nnc_abi_address weights;
+    int64_t weights_bytes;
+    int64_t frame_slots;       /* length of nnc_abi_call.frame */
+    int64_t max_scratch_bytes; /* for each thread, or NNC_ABI_UNBOUNDED */
+    nnc_abi_list paths;        /* nnc_abi_path, best first */
+    nnc_abi_list symbols;      /* nnc_abi_symbol */
+    nnc_abi_list inputs;       /* nnc_abi_port */
+    nnc_abi_list outputs;      /* nnc_abi_port */
+    nnc_abi_list blocks;       /* int64_t: the most bytes each can be asked for, or NNC_ABI_UNBOUNDED */
+    nnc_abi_list messages;     /* nnc_abi_string: for `fail` */
+    nnc_abi_list sites;        /* nnc_abi_string: a name for each `site` of `launch` */
+    nnc_abi_list constants;    /* nnc_abi_string: inputs of the source model that were compiled in */
+    nnc_abi_list metadata;     /* nnc_abi_property: the source model's own */
+    nnc_abi_list build;        /* nnc_abi_property: how the artifact was made */
+} nnc_abi_descriptor;
+
+/* Functions of the C library, in double precision, that the code has no version of. */
+#define NNC_ABI_MATH(UNARY, BINARY)                                                                          \
+    UNARY(exp) UNARY(log) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin)    \
+    UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(expm1)      \
+    UNARY(log1p) BINARY(pow) BINARY(fmod)
+
+#define NNC_ABI_MATH_ENUM(name) NNC_ABI_MATH_##name,
+enum { NNC_ABI_MATH(NNC_ABI_MATH_ENUM, NNC_ABI_MATH_ENUM) NNC_ABI_MATH_COUNT };
+
+typedef struct nnc_abi_call nnc_abi_call;
+
+/* Runs tasks [begin, end), which are independent of each other and of all other tasks of the launch. */
+typedef void nnc_abi_kernel(nnc_abi_call *call, const int64_t *arguments, int64_t begin, int64_t end,
+                            void *scratch);
+
+/* Runs the model. Returns 0, or 1 as soon as a service has failed; the runtime knows why. */
+typedef int64_t nnc_abi_entry(nnc_abi_call *call);
+
+/* One run. Every member is eight bytes wide. */
+struct nnc_abi_call {
+    const void *weights;
+    const void *const *inputs;
+    int64_t *frame; /* the code's variables. On entry it starts with the values of `symbols` */
+    uint64_t seed;  /* for random operators: differs from run to run */
+
+    /* Returns the block, with room for `bytes` and its first `keep` bytes preserved, or NULL on failure (never
+     * for 0 bytes). Blocks only grow. A negative size means that the arithmetic overflowed. */
+    void *(*reserve)(nnc_abi_call *call, int64_t block, int64_t bytes, int64_t keep);
+
+    /* Returns where to write an output of this shape, or NULL on failure (never for an empty shape).
+     * Called once a run for each output. */
+    void *(*output)(nnc_abi_call *call, int64_t index, const int64_t *shape);
+
+    /* Runs all tasks (there may be none) and waits for them. Fewer than `grain` tasks are not worth another
+     * thread. Each thread gets `scratch_bytes` of its own. Returns 0, or 1 if that memory was not to be had or
+     * the kernel called `fail`. */
+    int64_t (*launch)(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel, const int64_t *arguments,
+                      int64_t tasks, int64_t grain, int64_t scratch_bytes);
+
+    /* Reports bad input; the first report of a run counts. The message's first two "{}" stand for the two
+     * details, and "{{" for "{". Called from the entry or from a launch of one task, so never concurrently. */
+    void (*fail)(nnc_abi_call *call, int64_t message, int64_t first, int64_t second);
+
+    /* Applies an NNC_ABI_MATH_* function; unary ones ignore `y`. */
+    double (*math)(int64_t function, double x, double y);
+};
+
+#endif

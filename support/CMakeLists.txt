@@ -1,0 +1,1 @@
+nnc_library(support PkgConfig::XXHASH)

@@ -1,0 +1,27 @@
+/* Large runs of bytes, such as weights. Unlike the session's other memory they can be given back early. */
+#ifndef NNC_SUPPORT_BLOB_H
+#define NNC_SUPPORT_BLOB_H
+
+#include "support/session.h"
+
+typedef struct {
+    void *data; /* may be unaligned in a view; NULL once released */
+    size_t size;
+    enum { BLOB_VIEW, BLOB_ALLOCATED, BLOB_MAPPED } kind;
+} Blob;
+
+/* Zeroed bytes. */
+Blob *blob_new(size_t size);
+
+/* Takes over memory from malloc. */
+Blob *blob_adopt(void *data, size_t size);
+
+/* Refers to bytes that live as long as the session. */
+Blob *blob_view(const void *data, size_t size);
+
+/* Maps a whole regular file, read-only. Fails with the path and the reason. */
+Blob *blob_map(const char *path);
+
+void blob_release(Blob *blob);
+
+#endif
