@@ -1,0 +1,28 @@
+/* Code generation: a graph in, an artifact out. */
+#ifndef NNC_CODEGEN_CODEGEN_H
+#define NNC_CODEGEN_CODEGEN_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    const char *cpu;    /* LLVM's name, or NULL for this machine's */
+    bool tuned_kernels; /* otherwise one plain loop nest for each primitive */
+    bool reuse_memory;
+    bool fast_convolution;
+    Properties build; /* recorded in the artifact */
+    enum { OUTPUT_ARTIFACT, OUTPUT_LLVM, OUTPUT_ASSEMBLY } output;
+} CodegenOptions;
+
+typedef struct {
+    const char *cpu;
+    int launches, distinct_kernels;
+    int64_t weight_bytes;
+    /* With every symbol at its likely value, and the body of a loop counted once. */
+    int64_t flops, workspace_bytes;
+} CodeStatistics;
+
+/* Lowers the graph further, in place, and writes the output to `path` ("-" is standard output), which is
+ * replaced only on success. */
+CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const char *path);
+
+#endif

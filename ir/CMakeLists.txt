@@ -1,0 +1,1 @@
+nnc_library(ir nnc_support m)
