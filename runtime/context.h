@@ -1,0 +1,46 @@
+/* A context's memory, and the state of its current run. */
+#ifndef NNC_RUNTIME_CONTEXT_H
+#define NNC_RUNTIME_CONTEXT_H
+
+#include "runtime/buffer.h"
+#include "runtime/model.h"
+#include "runtime/pool.h"
+
+typedef struct {
+    /* Runs take turns, so that one can read what the one before has left in the other. */
+    Buffer owned[2];
+    nnc_tensor tensor; /* copied to the caller's when the run ends, since that may also be an input */
+    int64_t bytes;
+    bool in_context; /* this run writes to `owned` */
+} Output;
+
+struct nnc_context {
+    nnc_abi_call call; /* first, so that services find the context from it */
+    const nnc_model *model;
+    uint64_t seed;
+
+    nnc_pool *pool; /* may be NULL with one thread */
+    int threads;
+    bool owns_pool, holds_pool;
+
+    Buffer *blocks;
+    Buffer scratch;
+    int64_t scratch_stride; /* only grows, so that each thread's slice stays in its own cache */
+
+    const void **input_data;
+    int64_t *input_bytes;
+    Output *outputs;
+    int turn; /* which of each output's buffers the next run writes */
+
+    const nnc_tensor *wanted; /* the caller's outputs */
+    nnc_run_options options;
+    nnc_status status;
+};
+
+/* Gives each thread `bytes` of scratch. */
+nnc_status nnc_reserve_scratch(nnc_context *context, int64_t bytes);
+
+/* nnc_buffer_reserve, with a message. */
+nnc_status nnc_reserve(Buffer *buffer, int64_t bytes, int64_t keep, void **data);
+
+#endif

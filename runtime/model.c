@@ -1,0 +1,204 @@
+/* Loading: check the file, choose a code path, map it, and restate the descriptor in nnc.h's terms. */
+#include "runtime/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/machine.h"
+
+_Static_assert(NNC_MAX_RANK == NNC_ABI_MAX_RANK, "ranks pass unchecked");
+_Static_assert(NNC_UNKNOWN == NNC_ABI_UNBOUNDED,
+               "bounds pass unchanged"); // NOLINT(misc-redundant-expression)
+
+static const char *name_of_missing(uint64_t features)
+{
+    return features & NNC_ABI_X86_64_V2   ? "x86-64-v2 (SSE4.2)"
+           : features & NNC_ABI_X86_64_V3 ? "x86-64-v3 (AVX2 and FMA)"
+           : features & NNC_ABI_X86_64_V4 ? "x86-64-v4 (AVX-512)"
+                                          : "features that this runtime does not know";
+}
+
+static nnc_status no_such_path(const nnc_abi_descriptor *descriptor, const char *wanted)
+{
+    const nnc_abi_path *paths = items_of(descriptor, descriptor->paths);
+    nnc_set_error("NNC_CPU is '%s', but the artifact has code only for", wanted);
+    for (uint32_t i = 0; i < descriptor->paths.count; i++)
+        nnc_set_error("%s%s %s", nnc_last_error(), i ? "," : "", text_of(descriptor, paths[i].name));
+    return NNC_ERROR_DEVICE;
+}
+
+/* The best path that this machine can run, or the one that NNC_CPU names. */
+static nnc_status choose_path(const nnc_abi_descriptor *descriptor, const nnc_abi_path **chosen)
+{
+    const nnc_abi_path *paths = items_of(descriptor, descriptor->paths);
+    const char *wanted = getenv("NNC_CPU");
+    uint64_t features = nnc_machine_features();
+    *chosen = NULL;
+    for (uint32_t i = 0; i < descriptor->paths.count; i++) {
+        if (wanted && *wanted && strcmp(wanted, text_of(descriptor, paths[i].name)) != 0)
+            continue;
+        *chosen = &paths[i];
+        if (!(paths[i].features & ~features))
+            return NNC_OK;
+    }
+    if (!*chosen)
+        return no_such_path(descriptor, wanted);
+    return FAILURE(
+        DEVICE,
+        "its code for %s needs %s, which this processor lacks: compile it on this machine, or with "
+        "a --cpu that fits",
+        text_of(descriptor, (*chosen)->name), name_of_missing((*chosen)->features & ~features));
+}
+
+/* Each of the list_ functions returns NULL only when memory runs out, even for an empty list. */
+static nnc_dimension *list_dimensions(const nnc_abi_descriptor *descriptor)
+{
+    const nnc_abi_symbol *symbols = items_of(descriptor, descriptor->symbols);
+    nnc_dimension *dimensions = calloc((size_t)descriptor->symbols.count + 1, sizeof *dimensions);
+    for (uint32_t i = 0; dimensions && i < descriptor->symbols.count; i++)
+        dimensions[i] = (nnc_dimension){text_of(descriptor, symbols[i].name), symbols[i].min, symbols[i].max,
+                                        symbols[i].likely};
+    return dimensions;
+}
+
+static nnc_port describe_port(const nnc_model *model, const nnc_abi_port *from)
+{
+    const nnc_abi_axis *axes = items_of(model->descriptor, from->axes);
+    nnc_port port = {.name = text_of(model->descriptor, from->name),
+                     .dtype = from->dtype,
+                     .rank = (int32_t)from->axes.count,
+                     .max_bytes = from->max_bytes,
+                     .index_limit = from->index_limit};
+    for (int i = 0; i < port.rank; i++)
+        port.axes[i] = (nnc_axis){axes[i].size, text_of(model->descriptor, axes[i].name),
+                                  axes[i].symbol < 0 ? NULL : &model->info.dimensions[axes[i].symbol]};
+    return port;
+}
+
+static nnc_port *list_ports(const nnc_model *model, nnc_abi_list list)
+{
+    const nnc_abi_port *from = items_of(model->descriptor, list);
+    nnc_port *ports = calloc((size_t)list.count + 1, sizeof *ports);
+    for (uint32_t i = 0; ports && i < list.count; i++)
+        ports[i] = describe_port(model, &from[i]);
+    return ports;
+}
+
+static nnc_property *list_properties(const nnc_abi_descriptor *descriptor, nnc_abi_list list)
+{
+    const nnc_abi_property *from = items_of(descriptor, list);
+    nnc_property *properties = calloc((size_t)list.count + 1, sizeof *properties);
+    for (uint32_t i = 0; properties && i < list.count; i++)
+        properties[i] = (nnc_property){text_of(descriptor, from[i].key), text_of(descriptor, from[i].value)};
+    return properties;
+}
+
+static const char **list_strings(const nnc_abi_descriptor *descriptor, nnc_abi_list list)
+{
+    const nnc_abi_string *from = items_of(descriptor, list);
+    const char **strings = calloc((size_t)list.count + 1, sizeof *strings);
+    for (uint32_t i = 0; strings && i < list.count; i++)
+        strings[i] = text_of(descriptor, from[i]);
+    return strings;
+}
+
+static nnc_status describe(nnc_model *model, const nnc_abi_path *path)
+{
+    const nnc_abi_descriptor *descriptor = model->descriptor;
+    model->info = (nnc_info){.dimensions = list_dimensions(descriptor),
+                             .dimension_count = descriptor->symbols.count,
+                             .metadata = list_properties(descriptor, descriptor->metadata),
+                             .metadata_count = descriptor->metadata.count,
+                             .build = list_properties(descriptor, descriptor->build),
+                             .build_count = descriptor->build.count,
+                             .constants = list_strings(descriptor, descriptor->constants),
+                             .constant_count = descriptor->constants.count,
+                             .kernel_count = descriptor->sites.count,
+                             .weights_bytes = descriptor->weights_bytes,
+                             .cpu = text_of(descriptor, path->name)};
+    if (!model->info.dimensions || !model->info.metadata || !model->info.build || !model->info.constants)
+        return OUT_OF_MEMORY();
+    model->inputs = list_ports(model, descriptor->inputs);
+    model->input_count = descriptor->inputs.count;
+    model->outputs = list_ports(model, descriptor->outputs);
+    model->output_count = descriptor->outputs.count;
+    return model->inputs && model->outputs ? NNC_OK : OUT_OF_MEMORY();
+}
+
+static nnc_status load(const char *file, Image *image, nnc_model *model)
+{
+    const nnc_abi_path *path;
+    TRY(nnc_image_open(file, image));
+    TRY(nnc_descriptor_check(image));
+    TRY(choose_path(image->descriptor, &path));
+    TRY(nnc_image_map(image, &model->mapping));
+    model->descriptor = image->descriptor;
+    image->descriptor = NULL;
+    model->entry = (nnc_abi_entry *)(model->mapping.origin + path->entry);
+    if (model->descriptor->weights_bytes)
+        model->weights = model->mapping.origin + model->descriptor->weights;
+    return describe(model, path);
+}
+
+nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc_model **model)
+{
+    if (model)
+        *model = NULL;
+    if (!path || !model)
+        return FAILURE(ARGUMENT, "nnc_model_load needs a path and a place for the model");
+    nnc_load_options settings;
+    TRY(nnc_read_options(options, &settings, sizeof settings));
+    nnc_model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
+        return OUT_OF_MEMORY();
+    Image image;
+    nnc_status status = load(path, &image, loaded);
+    nnc_image_close(&image);
+    if (status == NNC_OK) {
+        *model = loaded;
+    } else {
+        nnc_set_error("cannot load %.*s: %s", MESSAGE_BYTES / 2, path, nnc_last_error());
+        nnc_model_free(loaded);
+    }
+    return status;
+}
+
+void nnc_model_free(nnc_model *model)
+{
+    if (!model)
+        return;
+    nnc_image_unmap(&model->mapping);
+    free((void *)model->info.dimensions);
+    free((void *)model->info.metadata);
+    free((void *)model->info.build);
+    free((void *)model->info.constants);
+    free(model->inputs);
+    free(model->outputs);
+    free(model->descriptor);
+    free(model);
+}
+
+size_t nnc_model_input_count(const nnc_model *model)
+{
+    return model ? model->input_count : 0;
+}
+
+size_t nnc_model_output_count(const nnc_model *model)
+{
+    return model ? model->output_count : 0;
+}
+
+const nnc_port *nnc_model_input(const nnc_model *model, size_t index)
+{
+    return index < nnc_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+const nnc_port *nnc_model_output(const nnc_model *model, size_t index)
+{
+    return index < nnc_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+const nnc_info *nnc_model_info(const nnc_model *model)
+{
+    return model ? &model->info : NULL;
+}

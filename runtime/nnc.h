@@ -1,0 +1,217 @@
+/* The nnc runtime: loads a compiled model and runs it.
+ *
+ * Nothing here exits, aborts or prints. A function that can fail returns a status, and nnc_last_error says
+ * more. Each structure of options starts with its own size, so that it can grow: zero it, set `size` to its
+ * sizeof, and fill in what you need. NULL stands for all the defaults. */
+#ifndef NNC_H
+#define NNC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifdef __GNUC__
+#define NNC_API __attribute__((visibility("default")))
+#else
+#define NNC_API
+#endif
+
+typedef enum {
+    NNC_OK = 0,
+    NNC_ERROR_ARGUMENT = 1, /* a wrong argument or input, such as an index out of range */
+    NNC_ERROR_MEMORY = 2,
+    NNC_ERROR_ARTIFACT = 3, /* the file is unreadable, not an artifact, damaged, or of a newer format */
+    NNC_ERROR_DEVICE = 4,   /* this machine cannot run the artifact */
+    NNC_ERROR_CAPACITY = 5  /* an output buffer is too short; every output's shape has been filled in */
+} nnc_status;
+
+/* The message of this thread's latest failure. Valid until its next one. */
+NNC_API const char *nnc_last_error(void);
+
+/* The runtime's version, such as "0.1.0". */
+NNC_API const char *nnc_version(void);
+
+/* ---- Tensors ---- */
+
+/* ONNX's numbers. Types narrower than a byte are packed, the first element in the lowest bits. */
+typedef enum {
+    NNC_FLOAT32 = 1,
+    NNC_UINT8 = 2,
+    NNC_INT8 = 3,
+    NNC_UINT16 = 4,
+    NNC_INT16 = 5,
+    NNC_INT32 = 6,
+    NNC_INT64 = 7,
+    NNC_BOOL = 9,
+    NNC_FLOAT16 = 10,
+    NNC_FLOAT64 = 11,
+    NNC_UINT32 = 12,
+    NNC_UINT64 = 13,
+    NNC_BFLOAT16 = 16,
+    NNC_FLOAT8_E4M3FN = 17,
+    NNC_FLOAT8_E4M3FNUZ = 18,
+    NNC_FLOAT8_E5M2 = 19,
+    NNC_FLOAT8_E5M2FNUZ = 20,
+    NNC_UINT4 = 21,
+    NNC_INT4 = 22,
+    NNC_FLOAT4_E2M1FN = 23,
+    NNC_FLOAT8_E8M0FNU = 24,
+    NNC_UINT2 = 25,
+    NNC_INT2 = 26
+} nnc_dtype;
+
+typedef enum { NNC_DEVICE_CPU = 0 } nnc_device;
+
+#define NNC_MAX_RANK 16
+
+/* Dense and row-major. `data` needs no more than its element's alignment. Start from a zeroed one. */
+typedef struct {
+    int32_t dtype; /* nnc_dtype */
+    int32_t rank;
+    int64_t shape[NNC_MAX_RANK];
+    void *data;
+    size_t capacity; /* of an output: the bytes of room at `data`, or 0 to use the context's memory */
+    int32_t device;  /* nnc_device */
+    int32_t reserved[7];
+} nnc_tensor;
+
+/* NumPy's name for a type and its width, or NULL and 0 if there is no such type. */
+NNC_API const char *nnc_dtype_name(int32_t dtype);
+NNC_API int nnc_dtype_bits(int32_t dtype);
+
+/* The size of a tensor's data, or -1 if its type or shape is invalid or the size overflows. */
+NNC_API int64_t nnc_tensor_bytes(const nnc_tensor *tensor);
+
+/* ---- Models ---- */
+
+/* Immutable: share it between threads. All that it hands out lives as long as it does. */
+typedef struct nnc_model nnc_model;
+
+typedef struct {
+    size_t size;
+} nnc_load_options;
+
+/* Checks and maps the file that is at `path` now. An artifact is a program: load only those you trust. */
+NNC_API nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc_model **model);
+
+/* Free a model's contexts first. Like every function that frees, this accepts NULL. */
+NNC_API void nnc_model_free(nnc_model *model);
+
+#define NNC_UNKNOWN (-1) /* a size that is not known in advance */
+
+/* A dynamic size of the inputs. */
+typedef struct {
+    const char *name;
+    int64_t min, max; /* inclusive */
+    int64_t likely;   /* what the code was tuned for */
+} nnc_dimension;
+
+typedef struct {
+    int64_t size;                   /* NNC_UNKNOWN if dynamic */
+    const char *name;               /* empty if fixed */
+    const nnc_dimension *dimension; /* what it equals, or NULL. Every dynamic input axis has one */
+} nnc_axis;
+
+/* An input or an output. */
+typedef struct {
+    const char *name;
+    int32_t dtype;
+    int32_t rank;
+    nnc_axis axes[NNC_MAX_RANK];
+    int64_t max_bytes;   /* or NNC_UNKNOWN */
+    int64_t index_limit; /* for an input that is used as an index, valid values are below this; else 0 */
+} nnc_port;
+
+/* In the order that nnc_run takes them. Past the last one the result is NULL. */
+NNC_API const nnc_port *nnc_model_input(const nnc_model *model, size_t index);
+NNC_API const nnc_port *nnc_model_output(const nnc_model *model, size_t index);
+NNC_API size_t nnc_model_input_count(const nnc_model *model);
+NNC_API size_t nnc_model_output_count(const nnc_model *model);
+
+typedef struct {
+    const char *key, *value;
+} nnc_property;
+
+typedef struct {
+    const nnc_dimension *dimensions;
+    size_t dimension_count;
+    const nnc_property *metadata; /* the source model's own */
+    size_t metadata_count;
+    const nnc_property *build; /* how the artifact was made */
+    size_t build_count;
+    const char *const *constants; /* inputs of the source model that were compiled in */
+    size_t constant_count;
+    size_t kernel_count;
+    int64_t weights_bytes;
+    const char *cpu; /* the name of the code path in use */
+} nnc_info;
+
+NNC_API const nnc_info *nnc_model_info(const nnc_model *model);
+
+/* The most workspace that a context with this many threads (0 for the default) can need, or NNC_UNKNOWN if
+ * the model's shapes have no bounds. */
+NNC_API int64_t nnc_model_workspace_bytes(const nnc_model *model, int threads);
+
+/* ---- Threads ---- */
+
+#define NNC_MAX_THREADS 1024
+
+/* As many as the affinity mask and the cgroup's CPU quota allow. */
+NNC_API int nnc_default_threads(void);
+
+/* Threads for several contexts to share. One run has them at a time; others go on with their caller's thread
+ * alone. `threads` counts the caller's, and 0 is the default. Free a pool's contexts before the pool. */
+typedef struct nnc_pool nnc_pool;
+
+NNC_API nnc_status nnc_pool_create(int threads, nnc_pool **pool);
+NNC_API void nnc_pool_free(nnc_pool *pool);
+
+/* ---- Contexts ---- */
+
+/* Workspace and threads for running one model: one caller at a time. It stays usable after an error. */
+typedef struct nnc_context nnc_context;
+
+#define NNC_WORKSPACE_ALIGNMENT 64
+
+typedef struct {
+    size_t size;
+    uint64_t seed;          /* for random operators */
+    nnc_pool *pool;         /* use these threads rather than the context's own */
+    void *workspace;        /* use this memory, aligned to NNC_WORKSPACE_ALIGNMENT, rather than allocate */
+    size_t workspace_bytes; /* at least nnc_model_workspace_bytes */
+    int64_t threads;        /* counting the caller's; 0 is the default. Leave it 0 when there is a `pool` */
+} nnc_context_options;
+
+NNC_API nnc_status nnc_context_create(const nnc_model *model, const nnc_context_options *options,
+                                      nnc_context **context);
+NNC_API void nnc_context_free(nnc_context *context);
+
+/* Allocates all that any run can need, for a model with static or bounded shapes, and ends the life of
+ * earlier outputs. After it a run on one thread makes no allocation, lock or system call. */
+NNC_API nnc_status nnc_context_prepare(nnc_context *context);
+
+/* The workspace that the context's runs have needed so far. Outputs are not part of it. */
+NNC_API int64_t nnc_context_workspace_bytes(const nnc_context *context);
+
+typedef struct {
+    size_t size;
+    /* Supplies the memory of each output whose `capacity` is 0, once its type and shape are known, or NULL on
+     * failure. It is called on the caller's thread, and what it returns stays the caller's to free. */
+    void *(*allocate)(void *user, size_t index, const nnc_tensor *output);
+    void *user;
+} nnc_run_options;
+
+/* Runs the model. Inputs are never written. An output with `capacity` 0 is owned by the context, stays valid
+ * until the next run ends, and may be that run's input. Any other is written to its `data`, which must
+ * overlap no input or other output. A run allocates nothing once the context has seen shapes as large. */
+NNC_API nnc_status nnc_run(nnc_context *context, const nnc_tensor *inputs, size_t input_count,
+                           nnc_tensor *outputs, size_t output_count, const nnc_run_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

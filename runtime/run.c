@@ -1,0 +1,149 @@
+/* One run: the services that an artifact's code calls, and the call of that code. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "runtime/machine.h"
+#include "runtime/ports.h"
+
+static nnc_context *context_of(nnc_abi_call *call)
+{
+    return (nnc_context *)call;
+}
+
+/* Keeps the outcome of a service for the end of the run. Returns whether it is good. */
+static bool record(nnc_context *context, nnc_status status)
+{
+    if (status != NNC_OK)
+        context->status = status;
+    return status == NNC_OK;
+}
+
+static void *reserve_block(nnc_abi_call *call, int64_t block, int64_t bytes, int64_t keep)
+{
+    nnc_context *context = context_of(call);
+    void *data;
+    return record(context, nnc_reserve(&context->blocks[block], bytes, keep, &data)) ? data : NULL;
+}
+
+static void *place_output(nnc_abi_call *call, int64_t index, const int64_t *shape)
+{
+    nnc_context *context = context_of(call);
+    bool placed = record(context, nnc_place_output(context, (size_t)index, shape));
+    return placed ? context->outputs[index].tensor.data : NULL;
+}
+
+/* A run that found the pool busy asks again at each launch. */
+static bool has_pool(nnc_context *context)
+{
+    if (!context->holds_pool && context->threads > 1)
+        context->holds_pool = nnc_pool_acquire(context->pool);
+    return context->holds_pool;
+}
+
+static int64_t launch(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel, const int64_t *arguments,
+                      int64_t tasks, int64_t grain, int64_t scratch_bytes)
+{
+    (void)site;
+    nnc_context *context = context_of(call);
+    if (tasks <= 0)
+        return 0;
+    if ((scratch_bytes < 0 || scratch_bytes > context->scratch_stride) &&
+        !record(context, nnc_reserve_scratch(context, scratch_bytes)))
+        return 1;
+    char *scratch = nnc_buffer_reserve(&context->scratch, 0, 0);
+    if (grain < 1)
+        grain = 1;
+    if (tasks / 2 >= grain && has_pool(context))
+        nnc_pool_run(context->pool, &(Job){kernel, call, arguments, tasks, scratch, context->scratch_stride},
+                     grain);
+    else
+        kernel(call, arguments, 0, tasks, scratch);
+    return context->status != NNC_OK;
+}
+
+static void report_bad_input(nnc_abi_call *call, int64_t message, int64_t first, int64_t second)
+{
+    nnc_context *context = context_of(call);
+    if (context->status != NNC_OK)
+        return;
+    const nnc_abi_descriptor *descriptor = context->model->descriptor;
+    const nnc_abi_string *messages = items_of(descriptor, descriptor->messages);
+    enum { NUMBER_BYTES = 24 };
+    char text[MESSAGE_BYTES + NUMBER_BYTES];
+    int used = 0, details = 0;
+    for (const char *c = text_of(descriptor, messages[message]); *c && used < MESSAGE_BYTES; c++) {
+        if (c[0] == '{' && c[1] == '}' && details < 2) {
+            used += snprintf(text + used, NUMBER_BYTES, "%" PRId64, details++ ? second : first);
+            c++;
+        } else {
+            text[used++] = *c;
+            c += c[0] == '{' && c[1] == '{';
+        }
+    }
+    context->status = FAILURE(ARGUMENT, "%.*s", used, text);
+}
+
+static double apply_math(int64_t function, double x, double y)
+{
+#define UNARY(name)                                                                                          \
+    case NNC_ABI_MATH_##name: return name(x);
+#define BINARY(name)                                                                                         \
+    case NNC_ABI_MATH_##name: return name(x, y);
+    switch (function) {
+        NNC_ABI_MATH(UNARY, BINARY)
+    default: return NAN;
+    }
+}
+
+/* SplitMix64, so that neighbouring seeds and runs give unrelated numbers. */
+static uint64_t next_seed(uint64_t *state)
+{
+    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
+}
+
+static nnc_status call_model(nnc_context *context)
+{
+    context->call = (nnc_abi_call){.weights = context->model->weights,
+                                   .inputs = context->input_data,
+                                   .frame = context->call.frame,
+                                   .seed = next_seed(&context->seed),
+                                   .reserve = reserve_block,
+                                   .output = place_output,
+                                   .launch = launch,
+                                   .fail = report_bad_input,
+                                   .math = apply_math};
+    context->status = NNC_OK;
+    uint64_t callers_mode = swap_float_mode(KERNEL_FLOAT_MODE);
+    context->model->entry(&context->call);
+    swap_float_mode(callers_mode);
+    if (context->holds_pool)
+        nnc_pool_release(context->pool);
+    context->holds_pool = false;
+    return context->status;
+}
+
+static nnc_status check_count(const char *role, const nnc_tensor *tensors, size_t given, size_t expected)
+{
+    if (given != expected)
+        return FAILURE(ARGUMENT, "the model has %zu %s%s, but nnc_run was given %zu", expected, role,
+                       expected == 1 ? "" : "s", given);
+    return tensors || !given ? NNC_OK : FAILURE(ARGUMENT, "nnc_run was given NULL for the %ss", role);
+}
+
+nnc_status nnc_run(nnc_context *context, const nnc_tensor *inputs, size_t input_count, nnc_tensor *outputs,
+                   size_t output_count, const nnc_run_options *options)
+{
+    if (!context)
+        return FAILURE(ARGUMENT, "nnc_run needs a context");
+    TRY(check_count("input", inputs, input_count, context->model->input_count));
+    TRY(check_count("output", outputs, output_count, context->model->output_count));
+    TRY(nnc_read_options(options, &context->options, sizeof context->options));
+    TRY(nnc_bind_inputs(context, inputs));
+    TRY(nnc_bind_outputs(context, outputs));
+    TRY(call_model(context));
+    return nnc_deliver_outputs(context, outputs);
+}
