@@ -1,0 +1,188 @@
+"""The fixed list of real models: where each comes from, its inputs, and the sizes to run it at.
+
+Files are kept, unedited, in NNC_MODELS_DIR (default ~/.cache/nnc-models). Run as a program, this fetches or
+exports them, and writes the inputs for each size beside the model, for use with `nnc run --input`.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.inputs import Feed, Input, Sizes, cache, floats, indices, lengths, mask, normal, positions
+
+ROOT = Path(__file__).resolve().parent.parent
+FOLDER = Path(os.environ.get("NNC_MODELS_DIR") or Path.home() / ".cache/nnc-models")
+
+Source = Callable[["Model", Path], None]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    source: Source
+    inputs: Mapping[str, Input]
+    sizes: Sequence[Sizes]  # Races use the first. Exporters trace the last, so it holds no 0 or 1.
+    trained: bool = True
+
+    @property
+    def title(self) -> str:
+        return self.name if self.trained else f"{self.name} (random weights)"
+
+    def feed(self, sizes: Sizes) -> Feed:
+        random = np.random.default_rng(0)
+        return {name: spec.make(random, sizes) for name, spec in self.inputs.items()}
+
+    def fetch(self) -> Path:
+        """Returns the ONNX file, making it if need be. Its folder appears whole or not at all."""
+        folder = FOLDER / self.name
+        if not folder.exists():
+            print(f"Fetching {self.title}", file=sys.stderr)
+            FOLDER.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".", dir=FOLDER) as scratch:
+                draft = Path(scratch, self.name)
+                draft.mkdir()
+                self.source(self, draft / "model.onnx")
+                draft.rename(folder)
+        return folder / "model.onnx"
+
+
+def published(repository: str, file: str) -> Source:
+    def download(_: Model, path: Path) -> None:
+        from huggingface_hub import hf_hub_download
+
+        shutil.copyfile(hf_hub_download(repository, file), path)
+
+    return download
+
+
+def exported(model: Model, path: Path) -> None:
+    """PyTorch gets a process of its own, so that none of its memory or threads stay for the timings."""
+    command = [sys.executable, "-m", "bench.export", model.name, str(path.resolve())]
+    subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+
+
+def optimized_minilm(_: Model, path: Path) -> None:
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    original = str(MODELS["minilm"].fetch())
+    optimize_model(original, "bert", num_heads=12, hidden_size=384).save_model_to_file(str(path))
+
+
+def grid(names: str, *rows: tuple[int, ...]) -> list[Sizes]:
+    return [dict(zip(names.split(), row, strict=True)) for row in rows]
+
+
+BATCHES = grid("batch", (1,), (3,))
+SENTENCES = grid("batch seq", (1, 128), (1, 1), (3, 37))
+IMAGE = {"input": normal("batch", 3, 224, 224)}
+ANY_IMAGE = {"pixel_values": normal("batch", 3, "height", "width")}
+BERT = {
+    "input_ids": indices(30522, "batch", "seq"),
+    "attention_mask": mask("seq"),
+    "token_type_ids": indices(2, "batch", "seq"),
+}
+GPT2 = {
+    "input_ids": indices(50257, "batch", "seq"),
+    "attention_mask": mask("past+seq"),
+    "position_ids": positions(),
+    **cache(12, 12, only="past"),
+}
+T5_DECODER = {
+    "input_ids": indices(32100, "batch", "seq"),
+    "encoder_attention_mask": mask("source"),
+    **cache(6, 8, decoder="past", encoder="source"),
+}
+WHISPER_DECODER = {
+    "input_ids": indices(50257, "batch", "seq"),
+    "encoder_hidden_states": normal("batch", 1500, 384),
+}
+PIPER = {
+    "input": indices(130, "batch", "phonemes"),
+    "input_lengths": lengths("phonemes"),
+    "scales": floats(0, 1, 0),  # noise, length, noise in the durations
+}
+PIPER_VOICE = published("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+
+MODELS = {
+    model.name: model
+    for model in (
+        Model("mlp", exported, {"input": normal("batch", 64)}, grid("batch", (1,), (37,)), trained=False),
+        Model("minilm", published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), BERT, SENTENCES),
+        Model("resnet18", exported, IMAGE, BATCHES),
+        Model("resnet50", exported, IMAGE, BATCHES),
+        Model("mobilenet_v2", exported, IMAGE, BATCHES, trained=False),
+        Model("efficientnet_b0", exported, IMAGE, BATCHES, trained=False),
+        Model("vit_base", exported, {"pixel_values": IMAGE["input"]}, BATCHES),
+        Model("dinov2_small", exported, ANY_IMAGE, grid("batch height width", (1, 224, 224), (2, 154, 266))),
+        Model("detr", exported, ANY_IMAGE, grid("batch height width", (1, 480, 640), (2, 250, 333))),
+        Model(
+            "yolo",
+            exported,
+            {"images": normal(1, 3, "height", "width")},
+            grid("height width", (640, 640), (256, 352)),
+            trained=False,
+        ),
+        Model("bert_base", exported, BERT, SENTENCES),
+        Model("minilm_optimized", optimized_minilm, BERT, SENTENCES),
+        Model("gpt2", exported, GPT2, grid("batch seq past", (1, 1, 127), (1, 19, 0), (2, 3, 11))),
+        Model(
+            "t5_encoder",
+            exported,
+            {"input_ids": indices(32100, "batch", "seq"), "attention_mask": mask("seq")},
+            SENTENCES,
+        ),
+        Model(
+            "t5_decoder",
+            exported,
+            T5_DECODER,
+            grid("batch seq past source", (1, 1, 31, 128), (1, 1, 0, 9), (2, 3, 5, 37)),
+        ),
+        Model("lstm_tagger", exported, {"words": indices(10000, "batch", "seq")}, SENTENCES, trained=False),
+        Model("whisper_encoder", exported, {"input_features": normal("batch", 80, 3000)}, BATCHES),
+        Model("whisper_decoder", exported, WHISPER_DECODER, grid("batch seq", (1, 16), (1, 1), (2, 5))),
+        Model(
+            "wav2vec2",
+            exported,
+            {"input_values": normal("batch", "samples")},
+            grid("batch samples", (1, 32000), (2, 11111)),
+        ),
+        Model("piper", PIPER_VOICE, PIPER, grid("batch phonemes", (1, 60), (1, 17))),
+    )
+}
+
+
+def describe(sizes: Sizes) -> str:
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())
+
+
+def add_models_option(parser: argparse.ArgumentParser, default: Sequence[str]) -> None:
+    def parse(names: str) -> list[Model]:
+        try:
+            return list(MODELS.values()) if names == "all" else [MODELS[name] for name in names.split(",")]
+        except KeyError as unknown:
+            raise argparse.ArgumentTypeError(f"{unknown} is not one of {', '.join(MODELS)}") from None
+
+    choices = f"'all', or some of {', '.join(MODELS)} (default: %(default)s)"
+    parser.add_argument("--models", type=parse, default=",".join(default), metavar="A,B", help=choices)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
+    add_models_option(parser, ["all"])
+    for model in parser.parse_args().models:
+        path = model.fetch()
+        for number, sizes in enumerate(model.sizes):
+            np.savez(path.with_name(f"input{number}.npz"), **model.feed(sizes))
+        print(path)
+
+
+if __name__ == "__main__":
+    main()
