@@ -1,0 +1,3 @@
+add_executable(classify classify.c)
+target_link_libraries(classify PRIVATE nnc_runtime_shared)
+set_target_properties(classify PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
