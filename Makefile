@@ -1,0 +1,125 @@
+# Shortcuts for everyday jobs. The build itself is CMake's.
+#
+#   make               build into build/
+#   make deps          install what is missing, on Debian 12
+#   make demo          set up, build, then compile, run and compare a small trained model
+#   make test          lint, then test with GCC, Clang and the sanitizers
+#   make test-full     the same with sampled suites run whole, and check-models
+#   make lint, format  check, or fix, the style
+#   make bench         race against ONNX Runtime and OpenVINO; ARGS=--help lists the options
+#   make check-models  compare real models with ONNX Runtime; also takes ARGS
+
+BUILD ?= build
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+PACKAGES := build-essential cmake ninja-build pkg-config llvm-19-dev lld-19 libprotobuf-c-dev \
+	protobuf-c-compiler libxxhash-dev libjansson-dev libzip-dev python3-dev python3-venv libcunit1-dev \
+	clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev
+APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
+
+C_FOLDERS := support ir frontend transforms codegen runtime cli python tests examples
+C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]')
+
+# ONNX Runtime reports usage to its makers unless told not to.
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: build deps packages demo test test-full test-gcc test-clang test-sanitized gcc-build lint format \
+	bench check-models clean
+.NOTPARALLEL:
+
+# $(call cmake,FOLDER,OPTIONS). A folder that was configured earlier keeps its generator.
+define cmake
+	CMAKE_GENERATOR=Ninja cmake -B $(1) --log-level=WARNING $(2)
+	cmake --build $(1) -j $(JOBS)
+endef
+
+build:
+	$(call cmake,$(BUILD))
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-gcc $(BUILD)-clang $(BUILD)-sanitized
+
+# ---- Setting up ----
+
+deps: packages .venv/ready
+
+packages:
+	@command -v dpkg-query >/dev/null || { echo "Install this system's equivalents of: $(PACKAGES)"; exit 1; }
+	@missing=$$(for package in $(PACKAGES); do \
+		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || echo $$package; \
+	done); \
+	if [ -n "$$missing" ]; then $(APT) update && $(APT) install -y --no-install-recommends $$missing; fi
+
+.venv/ready: requirements-test.txt
+.venv-bench/ready: requirements-bench.txt
+.venv/ready .venv-bench/ready:
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+demo: deps build
+	$(BUILD)/nnc compile examples/digits.onnx -o $(BUILD)/digits.so
+	$(BUILD)/nnc run $(BUILD)/digits.so --input examples/digit_images.npy
+	$(BUILD)/examples/classify $(BUILD)/digits.so
+	$(BUILD)/nnc compare examples/digits.onnx
+
+# ---- Tests ----
+
+CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
+PYTEST = .venv/bin/python -m pytest tests -q -ra -n $(JOBS) --dist worksteal
+
+test: lint test-gcc test-clang test-sanitized
+
+test-full: export NNC_TEST_FULL := 1
+test-full: test check-models
+
+gcc-build:
+	$(call cmake,$(BUILD)-gcc,-DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Release -DNNC_WERROR=ON)
+
+test-gcc: gcc-build .venv/ready
+	$(CTEST) $(BUILD)-gcc
+	NNC_BUILD=$(abspath $(BUILD)-gcc) $(PYTEST)
+
+test-clang:
+	$(call cmake,$(BUILD)-clang,-DCMAKE_C_COMPILER=clang-19 -DNNC_WERROR=ON)
+	$(CTEST) $(BUILD)-clang
+
+# A finding must not pass for one of the command's own exit statuses. Python is not sanitized, so the runtime
+# is preloaded, with the C++ library whose exceptions it intercepts. Python and the tools that inherit this
+# all leak, so under pytest only nnc, through the options file named after it, is checked for leaks.
+SANITIZED = $(abspath $(BUILD)-sanitized)
+SANITIZERS := address,undefined
+test-sanitized: export ASAN_OPTIONS := exitcode=99:allocator_may_return_null=1
+test-sanitized: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
+test-sanitized: .venv/ready
+	$(call cmake,$(SANITIZED),-DCMAKE_C_COMPILER=gcc -DNNC_SANITIZE=$(SANITIZERS))
+	$(CTEST) $(SANITIZED)
+	echo detect_leaks=1 >$(SANITIZED)/nnc.asan
+	ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0:include_if_exists=$(SANITIZED)/%b.asan \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		NNC_BUILD=$(SANITIZED) $(PYTEST)
+
+# ---- Style ----
+
+# clang-tidy needs the build's flags and generated headers.
+lint: gcc-build .venv/ready
+	@clang-format-19 --dry-run --Werror $(C_FILES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) \
+		clang-tidy-19 --quiet -p $(BUILD)-gcc --extra-arg=-fno-caret-diagnostics
+
+format: .venv/ready
+	@clang-format-19 -i $(C_FILES)
+	.venv/bin/ruff check --fix-only
+	.venv/bin/ruff format
+
+# ---- Real models ----
+
+bench: build .venv-bench/ready
+	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.race $(ARGS)
+
+check-models: build .venv-bench/ready
+	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.check $(ARGS)
