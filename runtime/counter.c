@@ -25,8 +25,10 @@ static int64_t now_ns(void)
 void nnc_counter_add(Counter *counter, uint64_t amount)
 {
     atomic_fetch_add(&counter->value, amount);
-    if (atomic_load(&counter->asleep) && atomic_exchange(&counter->asleep, 0))
-        syscall(SYS_futex, &counter->asleep, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    if (atomic_load(&counter->asleep) && atomic_exchange(&counter->asleep, 0)) {
+        atomic_fetch_add(&counter->wakings, 1);
+        syscall(SYS_futex, &counter->wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    }
 }
 
 /* Returns the last value seen, which is below `target` if time ran out. */
@@ -55,10 +57,11 @@ uint64_t nnc_counter_await(Counter *counter, uint64_t target)
 {
     uint64_t value = spin(counter, target);
     while (value < target) {
+        uint32_t wakings = atomic_load(&counter->wakings);
         /* Either the adder sees this flag, or we see its sum. */
         atomic_store(&counter->asleep, 1);
         if (atomic_load(&counter->value) < target)
-            syscall(SYS_futex, &counter->asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
+            syscall(SYS_futex, &counter->wakings, FUTEX_WAIT_PRIVATE, wakings, NULL, NULL, 0);
         value = atomic_load(&counter->value);
     }
     return value;

@@ -9,7 +9,8 @@
 
 typedef struct {
     _Atomic uint64_t value;
-    _Atomic uint32_t asleep; /* a futex */
+    _Atomic uint32_t asleep;  /* someone may be */
+    _Atomic uint32_t wakings; /* the futex. Were it the flag, one sleeper could undo another's waking */
 } Counter;
 
 void nnc_counter_add(Counter *counter, uint64_t amount);

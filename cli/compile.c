@@ -1,0 +1,56 @@
+/* nnc compile: an ONNX file in, an artifact or one of the compiler's texts out. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "cli/timing.h"
+
+/* In the working folder, as a C compiler would. */
+static const char *default_artifact(const char *model)
+{
+    const char *name = basename(model), *dot = strrchr(name, '.');
+    return format("%.*s.so", (int)(dot && dot != name ? (size_t)(dot - name) : strlen(name)), name);
+}
+
+static void perform(Options *options, json_t *result)
+{
+    bool artifact = options->compile.emit == EMIT_SO;
+    if (!options->output)
+        options->output = artifact ? default_artifact(options->model) : "-";
+    check_output(options, artifact);
+    if (is_artifact(options->model))
+        fail("%s is already compiled: give the ONNX file", printable(options->model));
+    double start = seconds_now();
+    CodeStatistics code = compile_model(options->model, options->output, &options->compile);
+    add_members(result, "{s:s, s:s, s:f}", "output", valid_utf8(options->output), "flags",
+                valid_utf8(options->compile.flags), "compile_s", seconds_now() - start);
+    if (!artifact)
+        return;
+    struct stat file;
+    add_members(result, "{s:s, s:b, s:i, s:i, s:I, s:I, s:I, s:I}", "cpu", code.cpu, "native",
+                !options->compile.cpu, "kernels", code.launches, "distinct_kernels", code.distinct_kernels,
+                "flops", (json_int_t)code.flops, "weight_bytes", (json_int_t)code.weight_bytes,
+                "workspace_bytes", (json_int_t)code.workspace_bytes, "artifact_bytes",
+                (json_int_t)(stat(options->output, &file) == 0 ? file.st_size : 0));
+}
+
+static void print(const json_t *result)
+{
+    printf("Wrote %s in %.2f s\n", text_at(result, "output"), number_at(result, "compile_s"));
+    if (!json_object_get(result, "cpu"))
+        return;
+    bool native = json_is_true(json_object_get(result, "native"));
+    Grid grid = {.alignment = "ll"};
+    grid_row(&grid, "  processor\t%s%s", text_at(result, "cpu"),
+             native ? " (native: for another machine, use --cpu)" : "");
+    grid_row(&grid, "  kernels\t%.0f (%.0f distinct)", number_at(result, "kernels"),
+             number_at(result, "distinct_kernels"));
+    grid_row(&grid, "  size\t%s (%s of weights)", bytes_text(number_at(result, "artifact_bytes")),
+             bytes_text(number_at(result, "weight_bytes")));
+    grid_row(&grid, "  workspace\t%s", bytes_text(number_at(result, "workspace_bytes")));
+    grid_print(&grid);
+}
+
+const Command compile_command = {"compile", COMPILE, "model.onnx", "Compile an ONNX model to an artifact",
+                                 perform,   print};

@@ -1,0 +1,49 @@
+/* The runtime in the session's terms: everything is freed when the session ends, and errors `fail`. */
+#ifndef NNC_CLI_MODEL_H
+#define NNC_CLI_MODEL_H
+
+#include "cli/array.h"
+#include "cli/options.h"
+
+typedef struct {
+    nnc_model *model;
+    CodeStatistics statistics;
+    int64_t artifact_bytes;
+    double compile_seconds;
+} Build;
+
+/* Whether the file is an artifact rather than an ONNX model. */
+bool is_artifact(const char *path);
+
+/* Compiles to a temporary file, and loads that. */
+Build build_model(const char *path, const CompileOptions *options);
+
+/* The command's MODEL, compiled first if need be. */
+nnc_model *open_model(const Options *options);
+
+const nnc_port *input_named(const nnc_model *model, const char *name); /* or NULL */
+
+/* The first number that --threads gave, or the default. */
+int chosen_threads(const Options *options);
+
+nnc_pool *open_pool(int threads);
+
+/* A context with its inputs. */
+typedef struct {
+    const char *label; /* for failures */
+    const nnc_model *model;
+    nnc_context *context;
+    nnc_tensor *inputs, *outputs;
+} Runner;
+
+/* Takes from `inputs` those that the model has, by name. */
+Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs);
+void runner_run(Runner *runner);
+
+/* Copies of the last run's outputs. */
+Arrays runner_outputs(const Runner *runner);
+
+/* Gives the context's memory back early. */
+void runner_close(Runner *runner);
+
+#endif

@@ -1,0 +1,360 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/data.h"
+#include "cli/report.h"
+
+/* How to compile. Every command takes these, and so does a variant. */
+enum { BUILD = 16, MEASURING = BENCH | COMPARE, ALL = COMPILE | RUN | BENCH | COMPARE };
+
+typedef struct Option Option;
+typedef void Setter(const Option *option, const char *value, void *field);
+
+struct Option {
+    const char *name;
+    const char *value; /* its placeholder in the help, or NULL if it takes none */
+    int commands;
+    Setter *set;
+    size_t field;
+    const char *help; /* NULL for another name of the option above */
+};
+
+static _Noreturn void bad_value(const Option *option, const char *value, const char *expected)
+{
+    usage_error("%s takes %s, not '%s'", option->name, expected, printable(value));
+}
+
+static _Noreturn void not_yet(const char *name, const char *value)
+{
+    usage_error("%s%s%s is not available in nnc " NNC_VERSION, name, *value ? " " : "", printable(value));
+}
+
+static void set_flag(const Option *option, const char *value, void *field)
+{
+    (void)option, (void)value;
+    *(bool *)field = true;
+}
+
+static void set_level(const Option *option, const char *value, void *field)
+{
+    (void)value;
+    *(int *)field = option->name[2] - '0';
+}
+
+static void set_text(const Option *option, const char *value, void *field)
+{
+    (void)option;
+    *(const char **)field = value;
+}
+
+static void add_text(const Option *option, const char *value, void *field)
+{
+    (void)option;
+    PUSH(*(Strings *)field, value);
+}
+
+static void add_assignment(const Option *option, const char *value, void *field)
+{
+    if (!strchr(value, '='))
+        bad_value(option, value, option->value);
+    add_text(option, value, field);
+}
+
+static void add_pass(const Option *option, const char *value, void *field)
+{
+    if (!pass_named(value))
+        usage_error("%s: there is no pass '%s'; --list-passes shows them", option->name, printable(value));
+    add_text(option, value, field);
+}
+
+static void add_stage(const Option *option, const char *value, void *field)
+{
+    (strcmp(value, "import") == 0 ? add_text : add_pass)(option, value, field);
+}
+
+static int64_t whole_number(const Option *option, const char *text, int64_t least, int64_t most)
+{
+    char *end;
+    errno = 0;
+    long long number = strtoll(text, &end, 10);
+    if (errno || end == text || *end || number < least || number > most)
+        bad_value(option, text,
+                  format("a whole number from %lld to %lld", (long long)least, (long long)most));
+    return number;
+}
+
+static void add_size(const Option *option, const char *value, void *field)
+{
+    add_assignment(option, value, field);
+    whole_number(option, strrchr(value, '=') + 1, 0, INT32_MAX);
+}
+
+static void set_warmup(const Option *option, const char *value, void *field)
+{
+    *(int64_t *)field = whole_number(option, value, 0, INT32_MAX);
+}
+
+static void set_iterations(const Option *option, const char *value, void *field)
+{
+    *(int64_t *)field = whole_number(option, value, 1, INT32_MAX);
+}
+
+static void add_counts(const Option *option, const char *value, int64_t most, Integers *counts)
+{
+    char *rest = format("%s", value);
+    for (const char *item; (item = strsep(&rest, ","));)
+        PUSH(*counts, whole_number(option, item, 1, most));
+}
+
+static void add_threads(const Option *option, const char *value, void *field)
+{
+    add_counts(option, value, NNC_MAX_THREADS, field);
+}
+
+static void add_batches(const Option *option, const char *value, void *field)
+{
+    add_counts(option, value, INT32_MAX, field);
+}
+
+static void set_threads(const Option *option, const char *value, void *field)
+{
+    *(Integers *)field = (Integers){0};
+    PUSH(*(Integers *)field, whole_number(option, value, 1, NNC_MAX_THREADS));
+}
+
+static void set_batch(const Option *option, const char *value, void *field)
+{
+    *(Integers *)field = (Integers){0};
+    PUSH(*(Integers *)field, whole_number(option, value, 1, INT32_MAX));
+}
+
+static void set_seconds(const Option *option, const char *value, void *field)
+{
+    char *end;
+    double seconds = strtod(value, &end);
+    if (*end || !isfinite(seconds) || seconds <= 0)
+        bad_value(option, value, "a positive number of seconds");
+    *(double *)field = seconds;
+}
+
+static void set_cpu(const Option *option, const char *value, void *field)
+{
+    if (strcmp(value, "portable") == 0 || strchr(value, ','))
+        not_yet(option->name, value);
+    *(const char **)field = strcmp(value, "native") == 0 ? NULL : value;
+}
+
+static void check_target(const Option *option, const char *value, void *field)
+{
+    (void)field;
+    if (strcmp(value, "cuda") == 0)
+        not_yet(option->name, value);
+    if (strcmp(value, "cpu") != 0)
+        bad_value(option, value, option->value);
+}
+
+static void set_emit(const Option *option, const char *value, void *field)
+{
+    static const char *const kinds[] = {
+        [EMIT_SO] = "so", [EMIT_IR] = "ir", [EMIT_DOT] = "dot", [EMIT_LLVM] = "llvm", [EMIT_ASM] = "asm"};
+    if (strcmp(value, "obj") == 0 || strcmp(value, "cuda") == 0)
+        not_yet(option->name, value);
+    for (int kind = 0; kind < LENGTH(kinds); kind++) {
+        if (strcmp(value, kinds[kind]) == 0) {
+            ((CompileOptions *)field)->emit = kind;
+            return;
+        }
+    }
+    bad_value(option, value, option->value);
+}
+
+#define AT(member) offsetof(Options, member)
+
+/* clang-format off */
+static const Option table[] = {
+    {"-o", "FILE", COMPILE, set_text, AT(output), "Where to write, or - (default: MODEL.so; for text, -)"},
+    {"--emit", "so|ir|llvm|asm|dot", COMPILE, set_emit, AT(compile), "What to write (default: so, an artifact)"},
+    {"--input", "DATA", RUN | MEASURING, add_text, AT(inputs),
+     "[NAME=]FILE (.npy or .pb), an .npz, or a test_data_set folder"},
+    {"-o", "FILE", RUN, set_text, AT(output), "Save the outputs as an .npz, or the only one as an .npy"},
+    {"--variant", "\"FLAGS\"", COMPARE, add_text, AT(variants), "Compile options to race (default: each level)"},
+    {"--size", "NAME=N", MEASURING, add_size, AT(sizes), "A dynamic size of the inputs that are made up"},
+    {"--batch", "N[,N...]", BENCH, add_batches, AT(batches), "The sizes of the first input's first axis"},
+    {"--batch", "N", COMPARE, set_batch, AT(batches), "The size of the first input's first axis"},
+    {"--threads", "N[,N...]", BENCH, add_threads, AT(threads), "Numbers of threads (default: the cores available)"},
+    {"--threads", "N", RUN | COMPARE, set_threads, AT(threads), "Number of threads (default: the cores available)"},
+    {"--warmup", "N", MEASURING, set_warmup, AT(warmup), "Untimed runs first (default: 0.1 s of them)"},
+    {"--iterations", "N", MEASURING, set_iterations, AT(iterations), "Timed runs for each result"},
+    {"--time", "SECONDS", MEASURING, set_seconds, AT(seconds), "Time for each result (default: 1)"},
+    {"--json", NULL, ALL, set_flag, AT(json), "Report as JSON"},
+    {"--quiet", NULL, ALL, set_flag, AT(quiet), "No notes, and no summary of a compile"},
+    {"--no-cache", NULL, ALL, set_flag, AT(no_cache), "Compile afresh, which this version always does"},
+    {"--list-passes", NULL, ALL, set_flag, AT(list_passes), "List the passes, with the level that turns each on"},
+    {"--help", NULL, ALL, set_flag, AT(help), "Show this help"},
+    {"-h", NULL, ALL, set_flag, AT(help), NULL},
+
+    {"-O0", NULL, BUILD, set_level, AT(compile.pipeline.level), "No passes, and plain loops: the reference"},
+    {"-O1", NULL, BUILD, set_level, AT(compile.pipeline.level), "Folding, CSE, tuned kernels and buffer reuse"},
+    {"-O2", NULL, BUILD, set_level, AT(compile.pipeline.level), "Also fusion and layout choice (the default)"},
+    {"--disable", "PASS", BUILD, add_pass, AT(compile.pipeline.disabled), "Turn one pass off"},
+    {"--enable", "PASS", BUILD, add_pass, AT(compile.pipeline.enabled), "Turn one pass on"},
+    {"--print-after", "PASS", BUILD, add_stage, AT(compile.pipeline.print_after),
+     "Print the graph to standard error after a pass, or \"import\""},
+    {"--shape", "NAME=1,3,height,?", BUILD, add_assignment, AT(compile.import.shapes),
+     "Set an input's shape; a name or ? leaves an axis dynamic"},
+    {"--dim", "NAME=N|MIN..MAX", BUILD, add_assignment, AT(compile.import.dims), "Pin or bound a named dimension"},
+    {"--const", "NAME=1,2|@FILE", BUILD, add_assignment, AT(compile.import.constants), "Fix an input's value"},
+    {"--keep-output", "NAME", BUILD, add_text, AT(compile.import.outputs),
+     "Choose the outputs, inner values included; * matches any text"},
+    {"--outputs", "NAME", BUILD, add_text, AT(compile.import.outputs), NULL},
+    {"--cpu", "NAME", BUILD, set_cpu, AT(compile.cpu), "LLVM's name of the processor (default: native)"},
+    {"--target", "cpu", BUILD, check_target, 0, "The kind of device"},
+};
+/* clang-format on */
+
+/* These are reserved, so that they get a better answer than "unknown". */
+static const char *const planned[] = {
+    "-O3",          "--state",         "--triple",    "--arch",     "--tf32",
+    "--quantize",   "--prune",         "--calibrate", "--validate", "--max-error",
+    "--keep-float", "--share-weights", "--compress",  "--preset",   "--html",
+};
+
+static const Option *find_option(int commands, const char *name)
+{
+    bool elsewhere = false;
+    for (int i = 0; i < LENGTH(table); i++) {
+        if (strcmp(name, table[i].name) == 0 && table[i].commands & commands)
+            return &table[i];
+        elsewhere |= strcmp(name, table[i].name) == 0;
+    }
+    if (elsewhere)
+        usage_error("%s does not apply to %s", name, commands == BUILD ? "a variant" : "this command");
+    for (int i = 0; i < LENGTH(planned); i++)
+        if (strcmp(name, planned[i]) == 0)
+            not_yet(name, "");
+    usage_error("unknown option '%s'", printable(name));
+}
+
+/* As a shell needs it. */
+static const char *quoted(const char *word)
+{
+    if (*word && !strpbrk(word, " \t\n\"'\\*?[]$`&|;<>()#~!{}"))
+        return word;
+    Text text = {0};
+    for (const char *c = word; *c; c++)
+        text_print(&text, *c == '\'' ? "%c\\''" : "%c", *c);
+    return format("'%s'", text_string(&text));
+}
+
+static void record_flag(CompileOptions *compile, const char *word)
+{
+    compile->flags = format("%s%s%s", compile->flags, *compile->flags ? " " : "", quoted(word));
+}
+
+/* Applies the option at `position`, and returns how many arguments it took. */
+static int apply_option(int commands, Strings arguments, int position, Options *options)
+{
+    const char *word = arguments.at[position];
+    const char *equals = word[1] == '-' ? strchr(word, '=') : NULL;
+    const Option *option = find_option(commands, equals ? format("%.*s", (int)(equals - word), word) : word);
+    bool takes_next = option->value && !equals;
+    if (equals && !option->value)
+        usage_error("%s takes no value", option->name);
+    const char *value = equals ? equals + 1 : "";
+    if (takes_next && position + 1 < arguments.count)
+        value = arguments.at[position + 1];
+    if (option->value && !*value)
+        usage_error("%s needs a value: %s", option->name, option->value);
+    option->set(option, value, (char *)options + option->field);
+    if (option->commands == BUILD) {
+        record_flag(&options->compile, option->name);
+        if (option->value)
+            record_flag(&options->compile, value);
+    }
+    return 1 + takes_next;
+}
+
+Options parse_options(int command, Strings arguments)
+{
+    Options options = {.compile = {.import.read_tensor = read_constant, .pipeline.level = 2, .flags = ""},
+                       .warmup = -1,
+                       .iterations = -1};
+    bool past_options = false;
+    for (int i = 0; i < arguments.count;) {
+        const char *word = arguments.at[i];
+        if (!past_options && strcmp(word, "--") == 0) {
+            past_options = true;
+            i++;
+        } else if (!past_options && word[0] == '-' && word[1]) {
+            i += apply_option(command | BUILD, arguments, i, &options);
+        } else if (options.model) {
+            usage_error("one model is enough: '%s' follows '%s'", printable(word), printable(options.model));
+        } else {
+            options.model = arguments.at[i++];
+        }
+    }
+    return options;
+}
+
+/* Splits at spaces, except inside quotes or after a backslash. */
+static Strings split_words(const char *flags)
+{
+    Strings words = {0};
+    for (const char *c = flags + strspn(flags, " \t"); *c; c += strspn(c, " \t")) {
+        Text word = {0};
+        char quote = 0;
+        for (; *c && (quote || (*c != ' ' && *c != '\t')); c++) {
+            if (quote ? *c == quote : *c == '"' || *c == '\'')
+                quote = (char)(quote ? 0 : *c);
+            else
+                text_append(&word, !quote && c[0] == '\\' && c[1] ? ++c : c, 1);
+        }
+        if (quote)
+            usage_error("--variant has an unclosed quote: %s", printable(flags));
+        PUSH(words, text_string(&word));
+    }
+    return words;
+}
+
+CompileOptions parse_variant(const CompileOptions *base, const char *flags)
+{
+    /* Parsing the base's flags again gives lists that no other variant shares. */
+    Options options = parse_options(BUILD, split_words(base->flags));
+    Strings words = split_words(flags);
+    for (int i = 0; i < words.count;) {
+        if (words.at[i][0] != '-')
+            usage_error("--variant takes compile options, and '%s' is not one", printable(words.at[i]));
+        i += apply_option(BUILD, words, i, &options);
+    }
+    return options.compile;
+}
+
+static void print_group(const char *title, int commands)
+{
+    Grid grid = {.alignment = "ll"};
+    for (int i = 0; i < LENGTH(table); i++)
+        if (table[i].commands & commands && table[i].help)
+            grid_row(&grid, "  %s %s\t%s", table[i].name, table[i].value ? table[i].value : "",
+                     table[i].help);
+    printf("\n%s\n", title);
+    grid_print(&grid);
+}
+
+void print_options(int command)
+{
+    print_group("Options:", command);
+    print_group("Compile options, for an ONNX file. Those that name something repeat:", BUILD);
+}
+
+void print_passes(void)
+{
+    Grid grid = {.alignment = "lll"};
+    for (int i = 0; i < pass_count; i++)
+        grid_row(&grid, "%s\t-O%d\t%s", passes[i].name, passes[i].level, passes[i].summary);
+    grid_print(&grid);
+}

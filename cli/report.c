@@ -1,0 +1,183 @@
+#include "cli/report.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/blob.h"
+
+/* Raised when a key of a result is dropped or changes its meaning. */
+enum { SCHEMA = 1 };
+
+static bool wrong_usage, quiet;
+
+PRINTF_LIKE(1, 0) static const char *format_arguments(const char *pattern, va_list arguments)
+{
+    char *text;
+    int size = vasprintf(&text, pattern, arguments);
+    if (size < 0)
+        fail("out of memory");
+    return blob_adopt(text, (size_t)size)->data;
+}
+
+void usage_error(const char *pattern, ...)
+{
+    va_list arguments;
+    va_start(arguments, pattern);
+    const char *message = format_arguments(pattern, arguments);
+    va_end(arguments);
+    wrong_usage = true;
+    fail("%s", message);
+}
+
+bool usage_was_wrong(void)
+{
+    return wrong_usage;
+}
+
+void note(const char *pattern, ...)
+{
+    va_list arguments;
+    va_start(arguments, pattern);
+    if (!quiet)
+        fprintf(stderr, "nnc: %s\n", format_arguments(pattern, arguments));
+    va_end(arguments);
+}
+
+void silence_notes(void)
+{
+    quiet = true;
+}
+
+static void release(void *value)
+{
+    json_decref(value);
+}
+
+json_t *result_new(const char *command)
+{
+    json_t *result = json_object();
+    defer(release, result);
+    add_members(result, "{s:i, s:s}", "schema", SCHEMA, "command", command);
+    return result;
+}
+
+void add_members(json_t *object, const char *pattern, ...)
+{
+    json_error_t error;
+    va_list arguments;
+    va_start(arguments, pattern);
+    json_t *members = json_vpack_ex(&error, 0, pattern, arguments);
+    va_end(arguments);
+    if (json_object_update_new(object, members) != 0)
+        fail("cannot build the report: %s", members ? "out of memory" : error.text);
+}
+
+json_t *add_entry(json_t *parent, const char *key)
+{
+    if (!json_object_get(parent, key))
+        add_members(parent, "{s:[]}", key);
+    json_t *entry = json_object();
+    if (json_array_append_new(json_object_get(parent, key), entry) != 0)
+        fail("out of memory");
+    return entry;
+}
+
+const char *valid_utf8(const char *text)
+{
+    json_t *accepted = json_string(text);
+    bool valid = accepted != NULL;
+    json_decref(accepted);
+    return valid ? text : printable(text);
+}
+
+json_t *number_or_null(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? printable(text) : "";
+}
+
+double number_at(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+const char *shape_text(const json_t *shape)
+{
+    Text text = {0};
+    for (size_t i = 0; i < json_array_size(shape); i++) {
+        const json_t *size = json_array_get(shape, i);
+        text_print(&text, "%s%s", i ? ", " : "",
+                   json_is_string(size) ? printable(json_string_value(size))
+                                        : format("%lld", (long long)json_integer_value(size)));
+    }
+    return format("[%s]", text_string(&text));
+}
+
+const char *bytes_text(double bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
+    int unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < LENGTH(units); unit++)
+        bytes /= 1000;
+    return unit ? format("%s %s", significant(bytes), units[unit]) : format("%.0f B", bytes);
+}
+
+const char *significant(double number)
+{
+    int decimals = isnormal(number) ? 2 - (int)floor(log10(fabs(number))) : 0;
+    return format("%.*f", decimals > 0 ? decimals : 0, number);
+}
+
+void grid_row(Grid *grid, const char *pattern, ...)
+{
+    va_list arguments;
+    va_start(arguments, pattern);
+    const char *row = format_arguments(pattern, arguments);
+    va_end(arguments);
+    PUSH(grid->rows, row);
+}
+
+/* In characters. */
+static int width_of(const char *cell)
+{
+    int width = 0;
+    for (const char *c = cell; *c; c++)
+        width += (*c & 0xc0) != 0x80;
+    return width;
+}
+
+static void print_row(const char *row, const char *alignment, const int *widths)
+{
+    char *rest = format("%s", row);
+    for (int column = 0; rest && alignment[column]; column++) {
+        const char *cell = strsep(&rest, "\t");
+        int padding = widths[column] - width_of(cell);
+        bool left = alignment[column] == 'l';
+        printf("%*s%s%*s", left ? 0 : padding, "", cell, rest ? 2 + (left ? padding : 0) : 0, "");
+    }
+    putchar('\n');
+}
+
+void grid_print(const Grid *grid)
+{
+    int *widths = NEW_ARRAY(int, strlen(grid->alignment));
+    EACH (row, grid->rows) {
+        char *rest = format("%s", row);
+        for (int column = 0; rest && grid->alignment[column]; column++) {
+            int width = width_of(strsep(&rest, "\t"));
+            if (width > widths[column])
+                widths[column] = width;
+        }
+    }
+    EACH (row, grid->rows)
+        print_row(row, grid->alignment, widths);
+}

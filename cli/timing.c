@@ -1,0 +1,113 @@
+#include "cli/timing.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "cli/report.h"
+
+#define DEFAULT_SECONDS 1.0
+#define WARMUP_SECONDS 0.1
+
+/* Bounds the memory that the times of a tiny model take. */
+enum { MAX_DEFAULT_RUNS = 10000000 };
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+Budget chosen_budget(const Options *options)
+{
+    bool counted = options->iterations > 0;
+    double unless_given = counted ? INFINITY : DEFAULT_SECONDS;
+    return (Budget){options->seconds > 0 ? options->seconds : unless_given,
+                    counted ? options->iterations : MAX_DEFAULT_RUNS};
+}
+
+void warm_up(Runner *runner, const Options *options)
+{
+    double end = seconds_now() + WARMUP_SECONDS;
+    for (int64_t runs = 0; options->warmup < 0 ? runs == 0 || seconds_now() < end : runs < options->warmup;
+         runs++)
+        runner_run(runner);
+}
+
+void time_runs(Runner *runner, Budget budget, Samples *times)
+{
+    double end = seconds_now() + budget.seconds, after;
+    do {
+        double before = seconds_now();
+        runner_run(runner);
+        after = seconds_now();
+        PUSH(*times, (after - before) * 1e3);
+    } while (--budget.runs > 0 && after < end);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static double *sorted_copy(const double *samples, int count)
+{
+    double *sorted = duplicate(samples, (size_t)count, sizeof *samples);
+    qsort(sorted, (size_t)count, sizeof *sorted, ascending);
+    return sorted;
+}
+
+/* Interpolates between the two nearest samples. */
+static double quantile(const double *sorted, int count, double fraction)
+{
+    double position = fraction * (count - 1);
+    int below = (int)position;
+    return below + 1 < count ? sorted[below] + (position - below) * (sorted[below + 1] - sorted[below])
+                             : sorted[below];
+}
+
+double median(const double *samples, int count)
+{
+    return quantile(sorted_copy(samples, count), count, 0.5);
+}
+
+void describe_latency(json_t *object, Samples times)
+{
+    int count = times.count;
+    const double *sorted = sorted_copy(times.at, count);
+    double sum = 0, squares = 0;
+    EACH (time, times)
+        sum += time;
+    double mean = sum / count;
+    EACH (time, times)
+        squares += (time - mean) * (time - mean);
+    add_members(object, "{s:i, s:{s:f, s:f, s:f, s:f, s:f, s:f, s:f}}", "iterations", count, "latency_ms",
+                "mean", mean, "std", count > 1 ? sqrt(squares / (count - 1)) : 0.0, "min", sorted[0], "max",
+                sorted[count - 1], "p50", quantile(sorted, count, 0.5), "p95", quantile(sorted, count, 0.95),
+                "p99", quantile(sorted, count, 0.99));
+}
+
+/* Where the kernel gives no name, as on Arm, the architecture stands in. */
+static const char *processor_name(void)
+{
+    char line[256], name[sizeof line];
+    bool found = false;
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && !found && fgets(line, sizeof line, file))
+        found = sscanf(line, "model name : %255[^\n]", name) == 1;
+    if (file)
+        fclose(file);
+    struct utsname system;
+    return format("%s", found ? name : uname(&system) == 0 ? system.machine : "unknown");
+}
+
+void describe_machine(json_t *object)
+{
+    add_members(object, "{s:{s:s, s:i}}", "machine", "cpu", valid_utf8(processor_name()), "cores",
+                nnc_default_threads());
+}

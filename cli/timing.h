@@ -1,0 +1,33 @@
+/* Timing runs, and summing up the times. */
+#ifndef NNC_CLI_TIMING_H
+#define NNC_CLI_TIMING_H
+
+#include "cli/model.h"
+
+typedef LIST(double) Samples;
+
+double seconds_now(void);
+
+/* What --time and --iterations allow for one result. Timing ends at whichever comes first. */
+typedef struct {
+    double seconds;
+    int64_t runs;
+} Budget;
+
+Budget chosen_budget(const Options *options);
+
+/* Runs as --warmup says. */
+void warm_up(Runner *runner, const Options *options);
+
+/* Runs at least once and then within the budget, and appends each run's milliseconds. */
+void time_runs(Runner *runner, Budget budget, Samples *times);
+
+double median(const double *samples, int count);
+
+/* Adds `iterations`, and `latency_ms` with mean, std, min, max, p50, p95 and p99. */
+void describe_latency(json_t *object, Samples times);
+
+/* Adds `machine`: the processor's name, and the cores available. */
+void describe_machine(json_t *object);
+
+#endif

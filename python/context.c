@@ -1,0 +1,166 @@
+/* Context(model, seed): runs a model on arrays that are exactly what it takes. */
+#include "python/native.h"
+
+enum { OUTPUT_ALIGNMENT = 64 };
+
+/* What a run holds for one input or output. */
+typedef struct {
+    Py_buffer view; /* of an input */
+    void *memory;   /* from malloc: a packed input, or an output that is not yet an array */
+} Slot;
+
+typedef struct {
+    PyObject base;
+    Model *model;
+    nnc_context *context;
+    nnc_tensor *tensors; /* like `slots`, one for each of the model's ports */
+    Slot *slots;
+    bool running;
+} Context;
+
+static bool set_up(Context *self, Model *model, uint64_t seed)
+{
+    self->model = (Model *)Py_NewRef(&model->base);
+    self->tensors = PyMem_Calloc((size_t)(model->input_count + model->output_count), sizeof(nnc_tensor));
+    self->slots = PyMem_Calloc((size_t)(model->input_count + model->output_count), sizeof(Slot));
+    if (!self->tensors || !self->slots)
+        return PyErr_NoMemory();
+    nnc_context_options options = {.size = sizeof options, .seed = seed, .pool = model->pool};
+    return nnc_context_create(model->model, &options, &self->context) == NNC_OK || raise_last_error();
+}
+
+static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+{
+    (void)keywords;
+    PyObject *model;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(arguments, "O!K", globals.model_type, &model, &seed))
+        return NULL;
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self && !set_up((Context *)self, (Model *)model, seed))
+        Py_CLEAR(self);
+    return self;
+}
+
+static void context_free(PyObject *object)
+{
+    Context *self = (Context *)object;
+    nnc_context_free(self->context);
+    PyMem_Free(self->tensors);
+    PyMem_Free(self->slots);
+    Py_DECREF(&self->model->base);
+    free_object(object);
+}
+
+/* Takes hold of a dense, aligned array of the very type. The format is not asked for, since the buffer
+ * protocol has none for the types of ml_dtypes. */
+static bool view_array(PyObject *array, PyObject *dtype, Py_buffer *view)
+{
+    if (!array || Py_TYPE(array) != (PyTypeObject *)globals.ndarray)
+        return false;
+    PyObject *actual = PyObject_GetAttr(array, globals.dtype_attribute);
+    Py_XDECREF(actual); /* the array keeps it */
+    if (actual != dtype || PyObject_GetBuffer(array, view, PyBUF_ND) != 0) {
+        PyErr_Clear();
+        return false;
+    }
+    return view->ndim <= NNC_MAX_RANK &&
+           (view->len == 0 || (uintptr_t)view->buf % (size_t)view->itemsize == 0);
+}
+
+/* Returns whether every input is there and fits as it is. */
+static bool take_inputs(Context *self, PyObject *feed)
+{
+    const Model *model = self->model;
+    if (!PyDict_CheckExact(feed) || PyDict_Size(feed) != model->input_count)
+        return false;
+    for (Py_ssize_t i = 0; i < model->input_count; i++) {
+        Py_buffer *view = &self->slots[i].view;
+        if (!view_array(PyDict_GetItem(feed, model->ports[i].name), model->ports[i].dtype, view))
+            return false;
+        nnc_tensor *tensor = &self->tensors[i];
+        tensor->dtype = nnc_model_input(model->model, (size_t)i)->dtype;
+        tensor->rank = view->ndim;
+        for (int axis = 0; axis < view->ndim; axis++)
+            tensor->shape[axis] = view->shape[axis];
+        tensor->data = view->buf;
+    }
+    return true;
+}
+
+static bool pack_inputs(Context *self)
+{
+    for (Py_ssize_t i = 0; i < self->model->input_count; i++) {
+        if (nnc_dtype_bits(self->tensors[i].dtype) >= 8)
+            continue;
+        self->tensors[i].data = self->slots[i].memory = packed_copy(&self->tensors[i]);
+        if (!self->slots[i].memory)
+            return false;
+    }
+    return true;
+}
+
+/* Called without the GIL. */
+static void *allocate_output(void *slots, size_t index, const nnc_tensor *output)
+{
+    size_t bytes = (unpacked_bytes(output) / OUTPUT_ALIGNMENT + 1) * OUTPUT_ALIGNMENT;
+    return ((Slot *)slots)[index].memory = aligned_alloc(OUTPUT_ALIGNMENT, bytes);
+}
+
+static PyObject *give_outputs(Context *self)
+{
+    const Model *model = self->model;
+    PyObject *list = PyList_New(model->output_count);
+    for (Py_ssize_t i = 0; list && i < model->output_count; i++) {
+        Py_ssize_t port = model->input_count + i;
+        PyObject *array =
+            array_from(&self->tensors[port], model->ports[port].dtype, self->slots[port].memory);
+        self->slots[port].memory = NULL;
+        if (!array || PyList_SetItem(list, i, array) != 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *run_inputs(Context *self)
+{
+    if (!pack_inputs(self))
+        return PyErr_Format(globals.error, "out of memory");
+    size_t inputs = (size_t)self->model->input_count, outputs = (size_t)self->model->output_count;
+    nnc_run_options options = {sizeof options, allocate_output, self->slots + inputs};
+    PyThreadState *state = PyEval_SaveThread();
+    nnc_status status =
+        nnc_run(self->context, self->tensors, inputs, self->tensors + inputs, outputs, &options);
+    PyEval_RestoreThread(state);
+    return status == NNC_OK ? give_outputs(self) : raise_last_error();
+}
+
+static PyObject *context_run(PyObject *object, PyObject *feed)
+{
+    Context *self = (Context *)object;
+    if (self->running)
+        return PyErr_Format(globals.error, "the context is running on another thread: give each its own");
+    self->running = true;
+    PyObject *result = take_inputs(self, feed) ? run_inputs(self) : Py_NewRef(Py_NotImplemented);
+    for (Py_ssize_t i = 0; i < self->model->input_count + self->model->output_count; i++) {
+        PyBuffer_Release(&self->slots[i].view);
+        free(self->slots[i].memory);
+        self->slots[i].memory = NULL;
+    }
+    self->running = false;
+    return result;
+}
+
+static PyMethodDef methods[] = {
+    {"run", context_run, METH_O, "Returns all outputs, or NotImplemented if the feed needs converting."},
+    {0},
+};
+
+PyType_Spec context_spec = {
+    .name = "nnc._native.Context",
+    .basicsize = sizeof(Context),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots =
+        (PyType_Slot[]){
+            {Py_tp_new, context_new}, {Py_tp_dealloc, context_free}, {Py_tp_methods, methods}, {0}},
+};

@@ -1,0 +1,52 @@
+/* nnc._native: the runtime for Python, through the stable ABI and without NumPy's headers. It has only the
+ * path that must be fast. Whatever needs converting or explaining is left to nnc/_model.py. */
+#ifndef NNC_PYTHON_NATIVE_H
+#define NNC_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/nnc.h"
+
+/* Set once, when the module is imported. */
+typedef struct {
+    PyObject *error, *model_type, *memory_type, *ndarray;
+    PyObject *dtype_attribute;
+} Globals;
+
+extern Globals globals;
+
+/* Python's view of an input or output. */
+typedef struct {
+    PyObject *name, *dtype;
+} Port;
+
+typedef struct {
+    PyObject base;
+    nnc_model *model;
+    nnc_pool *pool;
+    Py_ssize_t input_count, output_count;
+    Port *ports; /* the inputs, then the outputs */
+} Model;
+
+extern PyType_Spec model_spec, context_spec, memory_spec;
+
+/* Raises the runtime's last error, and returns NULL. */
+PyObject *raise_last_error(void);
+
+/* Frees an instance of one of the types above. */
+void free_object(PyObject *object);
+
+/* Takes over `data`, which is from malloc and has room for a byte an element, and makes an array of it. */
+PyObject *array_from(const nnc_tensor *tensor, PyObject *dtype, void *data);
+
+/* The bytes of a tensor in NumPy, where an element takes at least one. */
+size_t unpacked_bytes(const nnc_tensor *tensor);
+
+/* Returns the data of a type narrower than a byte as the runtime takes it, from malloc. */
+void *packed_copy(const nnc_tensor *tensor);
+
+#endif

@@ -1,0 +1,91 @@
+"""Compiling runs the nnc command, which keeps LLVM and the compiler's memory out of the caller's process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from nnc._native import Error
+
+_COMMAND = Path(__file__).with_name("nnc")
+_ERROR_PREFIX = "nnc: error: "
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+def compile(
+    model: str | os.PathLike[str] | bytes | ModelProto, output: str | os.PathLike[str], **options: Any
+) -> dict[str, Any]:
+    """Compiles an ONNX model to `output`, and returns what `nnc compile --json` reports.
+
+    Keywords mirror the command's options: O=1, cpu="x86-64-v3", disable=["fuse"], dim={"seq": (1, 512)},
+    shape={"x": [1, 3, "height", None]}, const={"k": 5}, keep_output=["logits"].
+    """
+    try:
+        with tempfile.TemporaryDirectory(prefix="nnc-") as name:
+            folder = Path(name)
+            flags = [flag for key, value in options.items() for flag in _flags(key, value, folder)]
+            return _run([*flags, "-o", os.fspath(output), "--", _model_file(model, folder)])
+    except (OSError, TypeError, ValueError) as problem:
+        raise Error(f"cannot compile: {problem}") from problem
+
+
+def _run(arguments: list[str]) -> dict[str, Any]:
+    done = subprocess.run([_COMMAND, "compile", "--json", *arguments], capture_output=True, check=False)
+    messages = done.stderr.decode(errors="backslashreplace")
+    if done.returncode < 0:
+        raise Error(f"the compiler was ended by signal {-done.returncode}\n{messages}".strip())
+    if done.returncode:
+        raise Error(messages.split(_ERROR_PREFIX, 1)[-1].strip())
+    if messages:
+        print(messages, end="", file=sys.stderr)
+    summary: dict[str, Any] = json.loads(done.stdout)
+    return summary
+
+
+def _model_file(model: str | os.PathLike[str] | bytes | ModelProto, folder: Path) -> str:
+    if not isinstance(model, bytes | ModelProto):
+        return os.fspath(model)
+    path = folder / "model.onnx"
+    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return str(path)
+
+
+def _flags(key: str, value: Any, folder: Path) -> Iterator[str]:
+    option = "--" + key.replace("_", "-")
+    if value is None or value is False:
+        return
+    if key == "O":
+        yield f"-O{value}"
+    elif value is True:
+        yield option
+    elif isinstance(value, Mapping):
+        yield from (f"{option}={name}={_spell(key, item, folder)}" for name, item in value.items())
+    elif isinstance(value, list | tuple):
+        yield from (f"{option}={item}" for item in value)
+    else:
+        yield f"{option}={value}"
+
+
+def _spell(key: str, value: Any, folder: Path) -> str:
+    """The right side of NAME=VALUE."""
+    if key == "const" and isinstance(value, np.ndarray):
+        with tempfile.NamedTemporaryFile(dir=folder, suffix=".npy", delete=False) as file:
+            np.save(file, value, allow_pickle=False)
+        return f"@{file.name}"
+    if isinstance(value, os.PathLike):
+        return f"@{os.fspath(value)}"
+    if isinstance(value, list | tuple | np.ndarray):
+        return (".." if key == "dim" else ",").join(_spell(key, item, folder) for item in value)
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    return "?" if value is None else str(value)

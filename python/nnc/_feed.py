@@ -1,0 +1,56 @@
+"""The slow path of a run: turns what the caller fed into arrays that the runtime takes, or says why not."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnc._native import Error
+
+MAX_RANK = 16
+
+
+def listed(names: Collection[str]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+def conform(
+    feed: Mapping[str, Any], dtypes: Mapping[str, np.dtype[Any]], constants: Collection[str]
+) -> dict[str, NDArray[Any]]:
+    if not isinstance(feed, Mapping):
+        raise Error(f"the inputs must be a dict from names to arrays, not a {type(feed).__name__}")
+    for name in feed:
+        if name in constants:
+            raise Error(f"{name!r} is a constant that was compiled into the model, and cannot be fed")
+        if name not in dtypes:
+            raise Error(f"the model has no input {name!r}; its inputs are {listed(dtypes)}")
+    if missing := [name for name in dtypes if name not in feed]:
+        raise Error(f"missing input: {listed(missing)}")
+    return {name: _dense_array(name, feed[name], dtype) for name, dtype in dtypes.items()}
+
+
+def _dense_array(name: str, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as problem:
+        raise Error(f"input {name!r} is not an array: {problem}") from problem
+    if type(value) in (list, tuple, int, float, bool):
+        array = _from_numbers(name, array, dtype)
+    if array.dtype.name != dtype.name:
+        raise Error(f"input {name!r} is {array.dtype.name}, but the model takes {dtype.name}")
+    if array.ndim > MAX_RANK:
+        raise Error(f"input {name!r} has rank {array.ndim}, and the limit is {MAX_RANK}")
+    # An equal dtype need not be the same object, which is what the fast path looks for.
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"]).view(dtype)
+
+
+def _from_numbers(name: str, numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Python's numbers have no width: they may be rounded to a float, but must fit an integer exactly."""
+    if numbers.dtype.kind not in "biuf":
+        return numbers
+    with np.errstate(all="ignore"):
+        array = numbers.astype(dtype)
+    if "float" not in dtype.name and array.tolist() != numbers.tolist():
+        raise Error(f"input {name!r} has values that do not fit the model's type, {dtype.name}")
+    return array

@@ -1,0 +1,123 @@
+"""Loading and running artifacts, with ONNX Runtime's calls."""
+
+import itertools
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnc import _native
+from nnc._feed import conform, listed
+from nnc._native import Error
+
+_ONNX_TYPE_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "float4_e2m1fn": "float4e2m1",
+    "float8_e8m0fnu": "float8e8m0",
+}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A dynamic size is its name, or None if it has none."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: list[int | str | None]
+
+    @property
+    def type(self) -> str:
+        """As ONNX spells it, such as "tensor(float)"."""
+        return f"tensor({_ONNX_TYPE_NAMES.get(self.dtype.name, self.dtype.name.replace('_', ''))})"
+
+
+class Model:
+    """A loaded artifact. Any number of threads may run it at once, and they share its pool of threads."""
+
+    def __init__(self, path: str | os.PathLike[str], threads: int | None = None, seed: int = 0) -> None:
+        try:
+            self._seeds = itertools.count(operator.index(seed))
+            self._native = _native.Model(os.fsencode(path), 0 if threads is None else threads)
+        except (TypeError, ValueError, OverflowError, ImportError) as problem:
+            raise Error(f"cannot load {path!r}: {problem}") from problem
+        inputs, outputs, metadata, constants = self._native.describe()
+        self.metadata: dict[str, str] = dict(metadata)
+        self._constants = frozenset(constants)
+        self._dtypes = {name: dtype for name, dtype, _ in inputs}
+        self._positions = {name: position for position, (name, _, _) in enumerate(outputs)}
+        self._idle: list[_native.Context] = []
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [NodeArg(*port) for port in self._native.describe()[0]]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [NodeArg(*port) for port in self._native.describe()[1]]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[NDArray[Any]]:
+        """Returns the named outputs, or all of them for None. `run_options` is accepted and ignored."""
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = _native.Context(self._native, next(self._seeds))
+        try:
+            return self._run_in(context, output_names, input_feed)
+        finally:
+            self._idle.append(context)
+
+    def context(self, seed: int | None = None) -> "Context":
+        """A workspace and a sequence of random numbers of the caller's own."""
+        return Context(self, next(self._seeds) if seed is None else seed)
+
+    def _run_in(
+        self, context: _native.Context, names: Sequence[str] | None, feed: Mapping[str, Any]
+    ) -> list[NDArray[Any]]:
+        positions = None if names is None else self._find_outputs(names)
+        outputs = context.run(feed)
+        if outputs is NotImplemented:
+            outputs = context.run(conform(feed, self._dtypes, self._constants))
+        return [outputs[position] for position in positions] if positions else outputs
+
+    def _find_outputs(self, names: Sequence[str]) -> list[int]:
+        try:
+            if not isinstance(names, str | dict):
+                return [self._positions[name] for name in names]
+        except KeyError as name:
+            raise Error(
+                f"the model has no output {name}; its outputs are {listed(self._positions)}"
+            ) from None
+        except TypeError:
+            pass
+        raise Error("the first argument of run must be a list of output names, or None for all outputs")
+
+
+class Context:
+    """One caller's runs of a model. Get one from Model.context."""
+
+    def __init__(self, model: Model, seed: int) -> None:
+        if not isinstance(seed, int | np.integer):
+            raise Error(f"the seed must be an integer, not {seed!r}")
+        self._model = model
+        self._seed = int(seed)
+        self.reset()
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[NDArray[Any]]:
+        """As Model.run, but for one thread at a time."""
+        return self._model._run_in(self._native, output_names, input_feed)
+
+    def reset(self) -> None:
+        """Makes the context as it was when new."""
+        self._native = _native.Context(self._model._native, self._seed)
+
+
+def load(path: str | os.PathLike[str], threads: int | None = None, seed: int = 0) -> Model:
+    """Loads an artifact. `threads` defaults to the cores available; `seed` is for random operators."""
+    return Model(path, threads, seed)
