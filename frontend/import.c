@@ -1,0 +1,224 @@
+/* The view of one node that operators have. */
+#include "frontend/import.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "frontend/scope.h"
+#include "ir/known.h"
+#include "ir/text.h"
+#include "support/text.h"
+
+Item tensor_item(Value *tensor)
+{
+    return (Item){ITEM_TENSOR, tensor};
+}
+
+bool has_input(const Import *in, int k)
+{
+    return k < in->inputs.count && in->inputs.at[k].kind != ITEM_ABSENT;
+}
+
+Value *input(const Import *in, int k)
+{
+    if (!has_input(in, k))
+        fail("input %d is missing", k);
+    if (in->inputs.at[k].kind != ITEM_TENSOR)
+        fail("input %d must be a tensor", k);
+    Value *x = in->inputs.at[k].tensor;
+    return in->row->flags & WIDENED ? widen(x) : x;
+}
+
+Expr *input_scalar(const Import *in, int k)
+{
+    Value *x = input(in, k);
+    require(ex_eq(element_count(x->shape), ex_index(1)), format("input %d must have one element, not {}", k),
+            element_count(x->shape), NULL);
+    Index first = {0};
+    while (first.rank < x->shape.rank)
+        first = shape_append(first, ex_index(0));
+    return resolve_known(ex_load(x, first));
+}
+
+Expr *optional_scalar(const Import *in, int k, Expr *fallback)
+{
+    return has_input(in, k) && static_count(input(in, k)->shape) != 0 ? input_scalar(in, k) : fallback;
+}
+
+bool wants_output(const Import *in, int k)
+{
+    return k < in->outputs.count && is_needed(in->scope->body, in->node->outputs[k]);
+}
+
+void set_output(Import *in, int k, Value *tensor)
+{
+    if (k < in->outputs.count)
+        in->outputs.at[k] = tensor_item(tensor);
+}
+
+const OnnxAttribute *attribute(const Import *in, const char *name, AttributeKind kind)
+{
+    static const char *const nouns[] = {
+        [ATTR_FLOAT] = "a float",           [ATTR_INT] = "an integer",
+        [ATTR_STRING] = "a string",         [ATTR_TENSOR] = "a tensor",
+        [ATTR_GRAPH] = "a graph",           [ATTR_FLOATS] = "a list of floats",
+        [ATTR_INTS] = "a list of integers", [ATTR_STRINGS] = "a list of strings",
+        [ATTR_SPARSE] = "a sparse tensor",  [ATTR_TYPE] = "a type",
+    };
+    const OnnxAttribute *found = find_attribute(in, name).value;
+    if (!found)
+        return NULL;
+    bool lacks_message = (kind == ATTR_TENSOR && !found->tensor) || (kind == ATTR_GRAPH && !found->graph) ||
+                         (kind == ATTR_SPARSE && !found->sparse) || (kind == ATTR_TYPE && !found->type);
+    if (lacks_message || (found->kind && found->kind != (int)kind)) /* the oldest files state no kind */
+        fail("attribute '%s' must be %s", name, nouns[kind]);
+    return found;
+}
+
+bool has_attr(const Import *in, const char *name)
+{
+    return find_attribute(in, name).value;
+}
+
+void need_attr(const Import *in, const char *name)
+{
+    if (!has_attr(in, name))
+        fail("attribute '%s' is missing", name);
+}
+
+int64_t attr_int(const Import *in, const char *name, int64_t fallback)
+{
+    const OnnxAttribute *found = attribute(in, name, ATTR_INT);
+    return found ? found->integer : fallback;
+}
+
+int attr_positive(const Import *in, const char *name, int fallback)
+{
+    if (!fallback)
+        need_attr(in, name);
+    int64_t value = attr_int(in, name, fallback);
+    if (value < 1 || value > INT_MAX)
+        fail("attribute '%s' is %" PRId64 "; it must be from 1 to %d", name, value, INT_MAX);
+    return (int)value;
+}
+
+double attr_float(const Import *in, const char *name, double fallback)
+{
+    const OnnxAttribute *found = attribute(in, name, ATTR_FLOAT);
+    return found ? found->real : (float)fallback; /* ONNX's defaults have single precision too */
+}
+
+Integers attr_ints(const Import *in, const char *name)
+{
+    const OnnxAttribute *found = attribute(in, name, ATTR_INTS);
+    return found ? (Integers){found->integers, (int)found->n_integers, (int)found->n_integers}
+                 : (Integers){0};
+}
+
+int attr_axis(const Import *in, const char *name, int fallback, int rank)
+{
+    return checked_axis(attr_int(in, name, fallback), rank);
+}
+
+DType attr_dtype(const Import *in, const char *name, DType fallback)
+{
+    if (fallback == NO_TYPE)
+        need_attr(in, name);
+    return checked_dtype(attr_int(in, name, fallback));
+}
+
+Value *attr_tensor(const Import *in, const char *name)
+{
+    const OnnxAttribute *found = attribute(in, name, ATTR_TENSOR);
+    return found ? constant_of(decode_tensor(&in->scope->model->source, found->tensor)) : NULL;
+}
+
+int attr_choice(const Import *in, const char *name, const char *choices)
+{
+    const OnnxAttribute *found = attribute(in, name, ATTR_STRING);
+    if (!found || !found->text.len)
+        return 0;
+    const char *text = wire_text(found->text), *choice = choices;
+    for (int position = 0; *choice; position++) {
+        size_t length = strcspn(choice, "|");
+        if (length == strlen(text) && strncmp(choice, text, length) == 0)
+            return position;
+        choice += length + (choice[length] == '|');
+    }
+    fail("attribute '%s' is '%s'; it must be one of %s", name, printable(text), choices);
+}
+
+int checked_axis(int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        fail("axis %" PRId64 " is out of range for rank %d", axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+void need_rank(const Value *x, int low, int high, const char *what)
+{
+    int rank = x->shape.rank;
+    if (rank >= low && rank <= high)
+        return;
+    const char *bound = low == high ? "" : rank < low ? "at least " : "at most ";
+    fail("%s must have rank %s%d, but the shape is %s", what, bound, rank < low ? low : high,
+         show_shape(x->shape));
+}
+
+Value *widen(Value *x)
+{
+    return cast(dtype_info(x->dtype)->arithmetic, x);
+}
+
+Value *per_channel(Value *x, int rank)
+{
+    Shape shape = x->shape;
+    while (shape.rank < rank - 1)
+        shape = shape_append(shape, ex_index(1));
+    return reshape(x, shape);
+}
+
+Value *onto(ScalarOp op, Value *x, Value *y)
+{
+    need_rank(y, 0, x->shape.rank, "the operand to broadcast");
+    for (int axis = 0; axis < y->shape.rank; axis++) {
+        Expr *size = y->shape.at[axis], *target = x->shape.at[x->shape.rank - y->shape.rank + axis];
+        require(ex_or(ex_eq(size, target), ex_eq(size, ex_index(1))), "a size of {} does not broadcast to {}",
+                size, target);
+    }
+    return map(x->shape, ex_binary(op, field_of(x).element, load_broadcast(y, x->shape)));
+}
+
+Value *as_matrix(Value *x, int axis)
+{
+    Shape rows = shape_range(x->shape, 0, axis), columns = shape_range(x->shape, axis, x->shape.rank);
+    return reshape(x, TUPLE(element_count(rows), element_count(columns)));
+}
+
+Axes axes_from(int first, int rank)
+{
+    return ((1U << rank) - 1) & ~((1U << first) - 1);
+}
+
+Expr *attains(Expr *element, Expr *extreme)
+{
+    return ex_or(ex_eq(element, extreme), ex_not(ex_eq(element, element)));
+}
+
+double largest_finite(DType dtype)
+{
+    switch (dtype) {
+    case F4E2M1: return 6;
+    case F8E4M3FN: return 448;
+    case F8E4M3FNUZ: return 240;
+    case F8E5M2:
+    case F8E5M2FNUZ: return 57344;
+    case F8E8M0: return 0x1p127;
+    case F16: return 65504;
+    case BF16: return 0x1.fep127;
+    case F32: return FLT_MAX;
+    default: return DBL_MAX;
+    }
+}

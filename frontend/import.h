@@ -1,0 +1,84 @@
+/* What an operator's function sees: one node's inputs and attributes. It calls the IR's builders and returns
+ * the node's first output. Whatever is wrong with the node, `fail`: the message will name it.
+ *
+ * To add an operator, write such a function in frontend/operators/ and give it a row in that file's table. */
+#ifndef NNC_FRONTEND_IMPORT_H
+#define NNC_FRONTEND_IMPORT_H
+
+#include "frontend/operators.h"
+#include "frontend/tensor.h"
+#include "ir/build.h"
+
+/* What a name in the model stands for. A zeroed one is an input that was left out. */
+typedef struct {
+    enum { ITEM_ABSENT, ITEM_TENSOR } kind;
+    Value *tensor;
+} Item;
+
+typedef LIST(Item) Items;
+typedef struct Scope Scope;
+
+struct Import {
+    const OnnxNode *node;
+    const Operator *row; /* NULL in a call of a local function */
+    int opset;           /* of the node's domain */
+    Items inputs, outputs;
+    Scope *scope;
+};
+
+Item tensor_item(Value *tensor);
+
+/* Inputs. Those without a fallback fail if the input is absent. */
+bool has_input(const Import *in, int k);
+Value *input(const Import *in, int k);
+Expr *input_scalar(const Import *in, int k);                    /* its one element, which may load */
+Expr *optional_scalar(const Import *in, int k, Expr *fallback); /* an empty tensor is absent too */
+
+/* Outputs. Only wanted ones need setting; a function that sets the first itself returns NULL. */
+bool wants_output(const Import *in, int k);
+void set_output(Import *in, int k, Value *tensor);
+
+/* Attributes. An absent list is empty. */
+typedef enum {
+    ATTR_FLOAT = 1,
+    ATTR_INT = 2,
+    ATTR_STRING = 3,
+    ATTR_TENSOR = 4,
+    ATTR_GRAPH = 5,
+    ATTR_FLOATS = 6,
+    ATTR_INTS = 7,
+    ATTR_STRINGS = 8,
+    ATTR_SPARSE = 11,
+    ATTR_TYPE = 13,
+} AttributeKind;
+
+const OnnxAttribute *attribute(const Import *in, const char *name, AttributeKind kind); /* or NULL */
+bool has_attr(const Import *in, const char *name);
+void need_attr(const Import *in, const char *name);
+int64_t attr_int(const Import *in, const char *name, int64_t fallback);
+int attr_positive(const Import *in, const char *name, int fallback); /* a fallback of 0 makes it required */
+double attr_float(const Import *in, const char *name, double fallback);
+Integers attr_ints(const Import *in, const char *name);
+int attr_axis(const Import *in, const char *name, int fallback, int rank); /* counted from the front */
+DType attr_dtype(const Import *in, const char *name, DType fallback);      /* NO_TYPE makes it required */
+Value *attr_tensor(const Import *in, const char *name);                    /* or NULL */
+
+/* The position of a string among choices such as "constant|reflect|edge". The first is the default. */
+int attr_choice(const Import *in, const char *name, const char *choices);
+
+/* Imports a graph attribute at the cursor, and returns its outputs. It sees the names around the node. */
+Items import_subgraph(const Import *in, const char *name, Items arguments);
+
+/* Small things that many operators need. */
+int checked_axis(int64_t axis, int rank); /* counted from the front */
+void need_rank(const Value *x, int low, int high, const char *what);
+Value *widen(Value *x);                 /* a storage format as its arithmetic type */
+Value *per_channel(Value *x, int rank); /* with axes of 1 added, so that it starts at axis 1 of that rank */
+Value *onto(ScalarOp op, Value *x, Value *y); /* a binary operation in which only y may be broadcast */
+Value *as_matrix(Value *x, int axis);         /* whose columns are the axes from this one on */
+Axes axes_from(int first, int rank);
+Expr *attains(Expr *element,
+              Expr *extreme);       /* it equals their minimum or maximum, or is the NaN among them */
+double largest_finite(DType dtype); /* of a float type */
+
+#endif

@@ -1,0 +1,171 @@
+/* See integers.h. What comes from data is not trusted: it is clamped, then checked, and only then bound. */
+#include "frontend/integers.h"
+
+#include "ir/known.h"
+#include "ir/text.h"
+
+enum { MOST_INTEGERS = 1 << 16 };
+
+/* Sizes computed from symbols stay as they are, unless a sentinel such as INT64_MAX is among their parts. */
+static bool may_be_huge(Expr *integer)
+{
+    Exprs constants = ex_find(integer, CONSTANT);
+    EACH (part, constants)
+        if (constant_value(part) >= (double)MAX_EXTENT || constant_value(part) <= (double)-MAX_EXTENT)
+            return true;
+    return ex_uses(integer, LOAD);
+}
+
+Expr *to_index(Expr *integer)
+{
+    if (!is_integer(integer->dtype))
+        fail("sizes, axes and indices must be integers, not %s", dtype_name(integer->dtype));
+    integer = resolve_known(integer);
+    if (dtype_bytes(integer->dtype) == 8 && may_be_huge(integer)) {
+        integer = ex_min(integer, ex_integer(integer->dtype, MAX_EXTENT));
+        if (is_signed(integer->dtype))
+            integer = ex_max(integer, ex_integer(integer->dtype, -MAX_EXTENT));
+    }
+    return ex_cast(INDEX, integer);
+}
+
+Exprs input_integers(const Import *in, int k)
+{
+    Value *list = input(in, k);
+    int64_t count = static_count(list->shape);
+    if (count < 0)
+        fail("the length of input %d must be fixed, but its shape is %s; pin it with --dim, --shape or "
+             "--const",
+             k, show_shape(list->shape));
+    if (count > MOST_INTEGERS)
+        fail("input %d is too long for a list of sizes or axes", k);
+    Exprs integers = {0};
+    for (int64_t i = 0; i < count; i++)
+        PUSH(integers, to_index(ex_load(list, unflatten(ex_index(i), list->shape))));
+    return integers;
+}
+
+Exprs attr_or_input_integers(const Import *in, const char *name, int k)
+{
+    if (has_input(in, k))
+        return input_integers(in, k);
+    Integers values = attr_ints(in, name);
+    Exprs integers = {0};
+    EACH (value, values)
+        PUSH(integers, to_index(ex_integer(I64, value)));
+    return integers;
+}
+
+void require_that(Expr *condition, const char *message, Expr *first, Expr *second)
+{
+    require_all(NO_AXES, condition, message, first, second);
+}
+
+void require_everywhere(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second)
+{
+    if (is_true(condition))
+        return;
+    Value *holds = reduce_terms(AND, NO_AXES, shape, condition);
+    if (can_evaluate(holds->node))
+        holds = evaluate_node(holds->node);
+    if (!is_true(resolve_known(ex_load(holds, NO_AXES))))
+        require_all(shape, condition, message, first, second);
+}
+
+void require_countable(Exprs factors)
+{
+    bool from_data = false;
+    EACH (factor, factors)
+        from_data |= ex_uses(factor, LOAD);
+    Expr *one = ex_number(F64, 1), *product = one;
+    EACH (factor, factors)
+        if (from_data || is_constant(factor))
+            product = ex_mul(product, ex_max(ex_cast(F64, factor), one));
+    require_that(ex_lt(product, ex_number(F64, (double)MAX_EXTENT)), "the tensor's size overflows", NULL,
+                 NULL);
+}
+
+Expr *checked_size(Expr *size)
+{
+    require_that(ex_le(ex_index(0), size), "the size {} is negative", size, NULL);
+    return bind(size, 0, size->high < 0 ? 0 : size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
+}
+
+Shape checked_sizes(Exprs sizes)
+{
+    Shape shape = {checked_rank((size_t)sizes.count)};
+    require_countable(sizes);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] = checked_size(sizes.at[axis]);
+    return shape;
+}
+
+Expr *from_front(Expr *position, Expr *size)
+{
+    return ex_select(ex_lt(position, ex_index(0)), ex_add(position, size), position);
+}
+
+Exprs checked_axes(Exprs axes, int rank)
+{
+    if (axes.count > rank)
+        fail("%d axes are too many for rank %d", axes.count, rank);
+    Exprs checked = {0};
+    EACH (given, axes) {
+        Expr *axis = from_front(given, ex_index(rank));
+        require_that(ex_within(axis, ex_index(rank)), "axis {} is out of range for rank {}", given,
+                     ex_index(rank));
+        axis = bind(axis, 0, rank - 1);
+        EACH (earlier, checked)
+            require(ex_not(ex_eq(axis, earlier)), "axis {} is named twice", axis, NULL);
+        PUSH(checked, axis);
+    }
+    return checked;
+}
+
+Exprs first_axes(int count)
+{
+    Exprs axes = {0};
+    for (int axis = 0; axis < count; axis++)
+        PUSH(axes, ex_index(axis));
+    return axes;
+}
+
+Expr *has_axis(Exprs axes, int axis)
+{
+    Expr *found = ex_bool(false);
+    EACH (candidate, axes)
+        found = ex_or(found, ex_eq(candidate, ex_index(axis)));
+    return found;
+}
+
+Expr *value_for_axis(Exprs axes, Expr *const *values, int axis, Expr *fallback)
+{
+    Expr *value = fallback;
+    for (int k = 0; k < axes.count; k++)
+        value = ex_select(ex_eq(axes.at[k], ex_index(axis)), values[k], value);
+    return value;
+}
+
+Shape without_axes(Shape shape, Exprs axes)
+{
+    /* A kept axis goes to the place after those that are kept before it. */
+    Exprs places = {0};
+    Expr *kept = ex_index(0);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        Expr *removed = has_axis(axes, axis);
+        PUSH(places, ex_select(removed, ex_index(-1), kept));
+        kept = ex_add(kept, ex_select(removed, ex_index(0), ex_index(1)));
+    }
+    Shape result = {shape.rank - axes.count};
+    for (int axis = 0; axis < result.rank; axis++)
+        result.at[axis] = value_for_axis(places, shape.at, axis, ex_index(1));
+    return result;
+}
+
+Expr *checked_position(Shape shape, Expr *element, Expr *size)
+{
+    Expr *position = from_front(to_index(element), size);
+    require_everywhere(shape, ex_within(position, size), "index {} is out of range for an axis of size {}",
+                       ex_cast(INDEX, resolve_known(element)), size);
+    return ex_uses(position, LOAD) ? ex_clamp(position, ex_index(0), ex_plus(size, -1)) : position;
+}

@@ -1,0 +1,48 @@
+/* Integer tensors that give sizes, axes and positions. They are read as indices, which are constants or
+ * expressions of symbols where the tensor is known, and otherwise load from it. One formula then serves all
+ * three cases: selects fold when they can, and `bind` at the end makes the result fit for a shape. */
+#ifndef NNC_FRONTEND_INTEGERS_H
+#define NNC_FRONTEND_INTEGERS_H
+
+#include "frontend/import.h"
+
+/* An integer of any type as an index. Beyond +-MAX_EXTENT it is clamped, so that sums cannot overflow. */
+Expr *to_index(Expr *integer);
+
+/* The elements of input k, whose number must be static. */
+Exprs input_integers(const Import *in, int k);
+
+/* A list that is an attribute in old opsets and input k in new ones. It is empty if there is neither. */
+Exprs attr_or_input_integers(const Import *in, const char *name, int k);
+
+/* Like `require`, for a condition that may load. */
+void require_that(Expr *condition, const char *message, Expr *first, Expr *second);
+
+/* Like `require_all`, but adds nothing if the condition loads only constants and holds. */
+void require_everywhere(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second);
+
+/* Requires that the product of these factors does not overflow. Input sizes alone are trusted not to. */
+void require_countable(Exprs factors);
+
+/* These check and bind: sizes are not negative, and axes are in range, distinct and counted from the front.
+ */
+Expr *checked_size(Expr *size);
+Shape checked_sizes(Exprs sizes);
+Exprs checked_axes(Exprs axes, int rank);
+
+/* For axes that may be known only at run time. */
+Exprs first_axes(int count);
+Expr *has_axis(Exprs axes, int axis);
+Expr *value_for_axis(Exprs axes, Expr *const *values, int axis,
+                     Expr *fallback); /* values[k] is for axes[k] */
+Shape without_axes(Shape shape, Exprs axes);
+
+/* A position that counts from the end if it is negative. */
+Expr *from_front(Expr *position, Expr *size);
+
+/* The position that an element of an index tensor names on an axis of this size. Requires every element at
+ * index_over(shape) to be valid; the result is clamped too, so it is safe to load from before the check ends.
+ */
+Expr *checked_position(Shape shape, Expr *element, Expr *size);
+
+#endif

@@ -1,0 +1,53 @@
+/* The table of operators. Each file in frontend/operators/ holds one family's part of it. */
+#ifndef NNC_FRONTEND_OPERATORS_H
+#define NNC_FRONTEND_OPERATORS_H
+
+#include "ir/graph.h"
+
+typedef struct Import Import;
+
+enum { ANY_NUMBER = INT32_MAX };
+
+enum {
+    /* `input` gives storage formats in their arithmetic type, and a first output of that type is cast back to
+     * the type of the first input. So an operator of several steps rounds to f16 or bf16 only once. */
+    WIDENED = 1,
+    /* It is in the domain com.microsoft, not in the default one. */
+    MICROSOFT = 2,
+};
+
+typedef struct {
+    const char *type;
+    Value *(*import)(Import *in);
+    int most_inputs;
+    int flags;
+    ScalarOp op; /* tells apart the operators that share a function */
+} Operator;
+
+/* The family `name` defines name_operators, which ends with a zeroed row. */
+#define OPERATOR_FAMILIES(X)                                                                                 \
+    X(activation)                                                                                            \
+    X(arithmetic)                                                                                            \
+    X(cast)                                                                                                  \
+    X(constant)                                                                                              \
+    X(gather)                                                                                                \
+    X(linear)                                                                                                \
+    X(normalize)                                                                                             \
+    X(pool)                                                                                                  \
+    X(reduce)                                                                                                \
+    X(reshape)                                                                                               \
+    X(slice)
+
+#define DECLARE_FAMILY(name) extern const Operator name##_operators[];
+OPERATOR_FAMILIES(DECLARE_FAMILY)
+
+typedef LIST(const Operator *) Operators;
+Operators all_operators(void);
+
+/* The default domain is "". */
+const char *operator_domain(const Operator *row);
+
+/* The newest opset of the operator's domain that nnc knows. */
+int newest_opset(const Operator *row);
+
+#endif
