@@ -8,4 +8,11 @@
  * node's operands and from each other. */
 Value *expand(const Node *node);
 
+/* What a concat has at an index, before its epilogue. */
+Expr *concat_element(const Node *node, Index index);
+
+/* The two factors of one term of a conv: for the result at `index`, and `tap` in [window..., C / groups]. */
+Expr *conv_input(const Node *node, Index index, Index tap);
+Expr *conv_weight(const Node *node, Index index, Index tap);
+
 #endif

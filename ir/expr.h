@@ -11,6 +11,7 @@
 #include "support/list.h"
 
 enum { MAX_RANK = 16 };
+enum { LANE = -1 }; /* the id of the variable that runs across a vector */
 
 typedef struct Expr Expr;
 typedef struct Value Value;
@@ -144,7 +145,8 @@ Exprs ex_find(Expr *e, ScalarOp op);
 /* The position of `e` in the list, or -1. */
 int exprs_position(Exprs list, const Expr *e);
 
-/* For the simplifiers and the kernel language: interns `pattern` as it is. */
+/* For the simplifiers and the kernel language: intern an expression as it is. */
 Expr *ex_intern(Expr pattern);
+Expr *ex_raw(ScalarOp op, DType dtype, int count, Expr **args);
 
 #endif

@@ -83,6 +83,7 @@ struct Value {
     DType dtype;
     Shape shape;
     Node *node;
+    int number;         /* unique, in order of creation */
     int uses;           /* by nodes and region results. It guides cost only, and may be too high */
     Value *replacement; /* set by a rewrite, for the users that it has not reached yet */
     const Exprs *known; /* private to ir/known.c */
@@ -96,9 +97,10 @@ typedef struct {
 enum { MAX_WINDOW_RANK = 6 };
 
 typedef struct {
-    ScalarOp combine; /* reduce, scan, scatter: ADD, MUL, MIN, MAX, AND or OR; CONSTANT makes scatter replace */
-    int axis;         /* concat */
-    int groups;       /* conv */
+    ScalarOp
+        combine; /* reduce, scan, scatter: ADD, MUL, MIN, MAX, AND or OR; CONSTANT makes scatter replace */
+    int axis;    /* concat */
+    int groups;  /* conv */
     int strides[MAX_WINDOW_RANK], dilations[MAX_WINDOW_RANK];
     bool descending;     /* sort */
     bool centred;        /* norm */
