@@ -123,14 +123,14 @@ static Scalar extreme(ScalarOp op, DType dtype, Scalar a, Scalar b)
 
 static uint64_t divide_integers(ScalarOp op, DType dtype, int64_t a, int64_t b)
 {
-    bool quotient = op == DIV || op == FLOORDIV;
-    if (b == 0)
+    bool quotient = op == DIV || op == FLOORDIV, downward = op == FLOORDIV || op == MOD;
+    if (b == 0 || (downward && b < 0))
         return 0;
     if (!is_signed(dtype))
         return quotient ? (uint64_t)a / (uint64_t)b : (uint64_t)a % (uint64_t)b;
     if (b == -1)
         return quotient ? -(uint64_t)a : 0;
-    bool too_high = (op == FLOORDIV || op == MOD) && b > 0 && a % b < 0;
+    bool too_high = downward && a % b < 0;
     return (uint64_t)(quotient ? a / b - too_high : a % b + (too_high ? b : 0));
 }
 

@@ -4,7 +4,13 @@
 
 #include "ir/graph.h"
 
-/* Fails with the node and the broken invariant. */
+/* Fails with the node and the broken invariant. Values have the numbers that the text form gives them. */
 void verify_graph(const Graph *graph);
+
+/* The part of it that concerns one node alone: whether it has what its operation needs. */
+void verify_node(const Node *node);
+
+/* Provably. */
+bool shapes_differ(Shape a, Shape b);
 
 #endif

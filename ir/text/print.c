@@ -12,6 +12,8 @@ typedef struct {
     Writer writer;
     PrintOptions options;
     int depth;
+    Table twins;
+    Node owner; /* of the twins */
 } Printer;
 
 static void print_region(Printer *p, const Region *region);
@@ -21,10 +23,35 @@ static void start_line(Printer *p, int extra_depth)
     text_print(&p->writer.text, "%*s", INDENT * (p->depth + extra_depth), "");
 }
 
-static void print_values(Writer *w, const char *before, Values values)
+/* Canonical indices order loads by the age of their tensors, which the text does not tell. So each value is
+ * printed as a twin, made in the order in which the parser will make it. */
+static Value *twin_of(Printer *p, const Value *value)
+{
+    Value *twin = table_get(&p->twins, value);
+    if (!twin)
+        table_put(&p->twins, value, twin = node_add_result(&p->owner, value->dtype, value->shape));
+    return twin;
+}
+
+static Expr *load_twin(Expr *e, void *printer)
+{
+    return e->op == LOAD ? ex_load(twin_of(printer, e->tensor), load_index(e)) : e;
+}
+
+static void print_element(Printer *p, Expr *element, DType implied)
+{
+    write_expr(&p->writer, ex_rewrite(element, OP_BIT(LOAD), load_twin, p), implied);
+}
+
+static const char *name_of(Printer *p, const Value *value)
+{
+    return value_name(&p->writer, twin_of(p, value));
+}
+
+static void print_values(Printer *p, const char *before, Values values)
 {
     for (int i = 0; i < values.count; i++)
-        text_print(&w->text, "%s%s", i ? ", " : before, value_name(w, values.at[i]));
+        text_print(&p->writer.text, "%s%s", i ? ", " : before, name_of(p, values.at[i]));
 }
 
 static const char *spell_window(const int *sizes)
@@ -98,33 +125,36 @@ static bool is_whole_value(Field field)
     return e->op == LOAD && same_shape(field.shape, e->tensor->shape) && e == field_of(e->tensor).element;
 }
 
-static void print_field(Writer *w, Field field)
+static void print_field(Printer *p, Field field)
 {
+    Writer *w = &p->writer;
     if (is_whole_value(field)) {
-        write_text(w, value_name(w, field.element->tensor));
+        write_text(w, name_of(p, field.element->tensor));
         return;
     }
     write_shape(w, field.shape);
     write_text(w, " ");
-    write_expr(w, field.element, NO_TYPE);
+    print_element(p, field.element, NO_TYPE);
 }
 
-static void print_first_field(Writer *w, const Node *node)
+static void print_first_field(Printer *p, const Node *node)
 {
+    Writer *w = &p->writer;
     Field field = node->fields.at[0];
     bool computes = has_property(node, COMPUTES);
     if (computes && field.element->op == ACC)
         return;
     write_text(w, " ");
     if (computes || field.shape.rank == 0)
-        write_expr(w, field.element, computes ? field.element->dtype : NO_TYPE);
+        print_element(p, field.element, computes ? field.element->dtype : NO_TYPE);
     else
-        print_field(w, field);
+        print_field(p, field);
 }
 
-static void print_definitions(Writer *w, const Node *node)
+static void print_definitions(Printer *p, const Node *node)
 {
-    print_values(w, "", node->results);
+    Writer *w = &p->writer;
+    print_values(p, "", node->results);
     for (int i = 0; i < node->symbols.count; i++)
         text_print(&w->text, "%s%s", i || node->results.count ? ", " : "",
                    symbol_name(w, node->symbols.at[i]));
@@ -143,7 +173,7 @@ static void print_node(Printer *p, const Node *node)
 {
     Writer *w = &p->writer;
     start_line(p, 0);
-    print_definitions(w, node);
+    print_definitions(p, node);
     write_text(w, ops[node->op].name);
     print_attributes(w, &node->attributes);
     for (int i = 0; i < node->results.count; i++) {
@@ -153,8 +183,8 @@ static void print_node(Printer *p, const Node *node)
     if (node->op == OP_CONST)
         print_data(p, node->results.at[0]->dtype, node->attributes.data);
     if (node->fields.count)
-        print_first_field(w, node);
-    print_values(w, node->fields.count ? " with " : " ", node->arguments);
+        print_first_field(p, node);
+    print_values(p, node->fields.count ? " with " : " ", node->arguments);
     if (p->options.origins && node->origin)
         print_origin(w, node->origin);
     EACH (region, node->regions)
@@ -162,7 +192,7 @@ static void print_node(Printer *p, const Node *node)
     write_text(w, "\n");
     for (int i = 1; i < node->fields.count; i++) {
         start_line(p, 1);
-        print_field(w, node->fields.at[i]);
+        print_field(p, node->fields.at[i]);
         write_text(w, "\n");
     }
 }
@@ -174,7 +204,7 @@ static void print_region(Printer *p, const Region *region)
     p->depth++;
     EACH (param, region->params) {
         start_line(p, 0);
-        text_print(&w->text, "param %s: ", value_name(w, param));
+        text_print(&w->text, "param %s: ", name_of(p, param));
         write_type(w, param->dtype, param->shape);
         write_text(w, "\n");
     }
@@ -182,7 +212,7 @@ static void print_region(Printer *p, const Region *region)
         print_node(p, node);
     start_line(p, 0);
     write_text(w, "yield");
-    print_values(w, " ", region->results);
+    print_values(p, " ", region->results);
     write_text(w, "\n");
     p->depth--;
     start_line(p, 0);
@@ -219,7 +249,7 @@ static void print_body(Printer *p, const Graph *graph)
         text_print(&w->text, "metadata %s %s\n", quote(property.key), quote(property.value));
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *param = graph->body->params.at[i];
-        text_print(&w->text, "input %s %s: ", value_name(w, param), quote(graph->inputs.at[i].name));
+        text_print(&w->text, "input %s %s: ", name_of(p, param), quote(graph->inputs.at[i].name));
         write_type(w, param->dtype, param->shape);
         print_port(w, &graph->inputs.at[i], param);
     }
@@ -227,7 +257,7 @@ static void print_body(Printer *p, const Graph *graph)
         print_node(p, node);
     for (int i = 0; i < graph->outputs.count; i++) {
         const Value *result = graph->body->results.at[i];
-        text_print(&w->text, "output %s %s", quote(graph->outputs.at[i].name), value_name(w, result));
+        text_print(&w->text, "output %s %s", quote(graph->outputs.at[i].name), name_of(p, result));
         print_port(w, &graph->outputs.at[i], result);
     }
 }
