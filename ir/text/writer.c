@@ -153,7 +153,7 @@ static void write_part(Formula *f, Expr *e, Precedence context, DType implied)
     switch (e->op) {
     case CONSTANT: write_constant(w, e, implied); break;
     case SYMBOL: write_text(w, symbol_name(w, e)); break;
-    case VARIABLE: text_print(&w->text, "i%" PRId64, e->id); break;
+    case VARIABLE: write_text(w, e->id == LANE ? "lane" : format("i%" PRId64, e->id)); break;
     case ACC: write_text(w, "acc"); break;
     case LOCAL: text_print(&w->text, "local%" PRId64, e->id); break;
     case READ: write_operands(f, e, format("buffer%" PRId64 "[", e->id), "]"); break;
