@@ -32,6 +32,11 @@ static Shape shape_of(const Node *node, int field)
     return node->fields.at[field].shape;
 }
 
+static DType input_type(const Node *node)
+{
+    return node->fields.at[SOURCE].element->dtype;
+}
+
 static void expect_field(const Node *node, int number, DType dtype, Shape shape)
 {
     const Field *field = &node->fields.at[number];
@@ -42,7 +47,7 @@ static void expect_field(const Node *node, int number, DType dtype, Shape shape)
 
 static void expect_input(const Node *node, int number, Shape shape)
 {
-    expect_field(node, number, acc_type(node), shape);
+    expect_field(node, number, input_type(node), shape);
 }
 
 /* The size of a field's axis, counted from the last, which is 1. */
@@ -56,7 +61,7 @@ static Expr *from_end(const Node *node, int field, int distance)
 
 static void expect_arithmetic(const Node *node, ScalarOp op)
 {
-    DType dtype = acc_type(node);
+    DType dtype = input_type(node);
     if (is_storage(dtype) || !(scalar_ops[op].kinds & 1 << dtype_info(dtype)->kind))
         fail("%s cannot compute in type %s", ops[node->op].name, dtype_name(dtype));
 }
