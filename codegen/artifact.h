@@ -1,0 +1,40 @@
+/* Writing an artifact: the file that runtime/abi.h describes. The weights never pass through LLVM. They and
+ * the descriptor go into an object file of their own, which lld links with the code. */
+#ifndef NNC_CODEGEN_ARTIFACT_H
+#define NNC_CODEGEN_ARTIFACT_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    Blob *data;
+    int64_t offset; /* a multiple of 64 */
+} Weight;
+
+/* All that an artifact holds besides code. */
+typedef struct {
+    const Graph *graph;   /* ports, constants, metadata */
+    Exprs symbols;        /* the inputs' SYMBOL expressions, in frame order */
+    LIST(Weight) weights; /* by ascending offset. Gaps are zero, as are 256 bytes after the end */
+    int64_t weight_bytes;
+    Integers block_bounds; /* bytes, or NNC_ABI_UNBOUNDED */
+    int64_t frame_slots, scratch_bound;
+    Strings messages, sites;
+    Properties build;
+} Manifest;
+
+/* The model's code for one kind of processor. */
+typedef struct {
+    const char *name;
+    const char *entry;    /* a hidden symbol in the objects */
+    uint64_t features;    /* NNC_ABI_X86_64_* */
+    LIST(Blob *) objects; /* ELF relocatables, without imports, writable data or absolute addresses */
+} CodePath;
+
+/* The most that a size can be, or NNC_ABI_UNBOUNDED if it depends on a symbol that nobody has bounded, or
+ * could be more than any machine holds. */
+int64_t size_bound(Expr *size);
+
+/* Replaces `path`, only on success. The same arguments give the same bytes. */
+void write_artifact(const Manifest *manifest, const CodePath *code, const char *path);
+
+#endif

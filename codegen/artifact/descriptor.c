@@ -1,0 +1,154 @@
+/* Lays out the descriptor: the structure, then its strings and lists, each after those that it refers to. */
+#include <assert.h>
+#include <string.h>
+
+#include "codegen/artifact/parts.h"
+#include "ir/text.h"
+#include "runtime/abi.h"
+
+int64_t size_bound(Expr *size)
+{
+    Exprs symbols = ex_find(size, SYMBOL);
+    EACH (symbol, symbols)
+        if (symbol->high >= INT32_MAX)
+            return NNC_ABI_UNBOUNDED;
+    if (size->high > INT64_C(1) << 46)
+        return NNC_ABI_UNBOUNDED;
+    return size->high < 0 ? 0 : size->high;
+}
+
+static uint32_t add_bytes(Text *out, const void *bytes, size_t size)
+{
+    size_t offset = out->size;
+    if (offset + size > INT32_MAX)
+        fail("the model's names and metadata take more than 2 GiB");
+    if (size)
+        text_append(out, bytes, size);
+    return (uint32_t)offset;
+}
+
+static void align(Text *out)
+{
+    add_bytes(out, &(uint64_t){0}, -out->size % sizeof(uint64_t));
+}
+
+static nnc_abi_string add_string(Text *out, const char *string)
+{
+    return add_bytes(out, string, strlen(string) + 1);
+}
+
+static nnc_abi_list add_list(Text *out, const void *items, int count, size_t size)
+{
+    align(out);
+    return (nnc_abi_list){add_bytes(out, items, (size_t)count * size), (uint32_t)count};
+}
+
+static nnc_abi_list add_strings(Text *out, Strings strings)
+{
+    nnc_abi_string *items = NEW_ARRAY(nnc_abi_string, strings.count);
+    for (int i = 0; i < strings.count; i++)
+        items[i] = add_string(out, strings.at[i]);
+    return add_list(out, items, strings.count, sizeof *items);
+}
+
+static nnc_abi_list add_properties(Text *out, Properties properties)
+{
+    nnc_abi_property *items = NEW_ARRAY(nnc_abi_property, properties.count);
+    for (int i = 0; i < properties.count; i++) {
+        items[i].key = add_string(out, properties.at[i].key);
+        items[i].value = add_string(out, properties.at[i].value);
+    }
+    return add_list(out, items, properties.count, sizeof *items);
+}
+
+static nnc_abi_list add_symbols(Text *out, Exprs symbols)
+{
+    nnc_abi_symbol *items = NEW_ARRAY(nnc_abi_symbol, symbols.count);
+    for (int i = 0; i < symbols.count; i++) {
+        const Expr *e = symbols.at[i];
+        assert(e->op == SYMBOL);
+        items[i] = (nnc_abi_symbol){.name = add_string(out, e->symbol->name),
+                                    .min = e->low,
+                                    .max = e->high,
+                                    .likely = e->symbol->likely};
+    }
+    return add_list(out, items, symbols.count, sizeof *items);
+}
+
+static nnc_abi_axis describe_axis(Text *out, Expr *size, const char *label, Exprs symbols)
+{
+    if (is_constant(size))
+        return (nnc_abi_axis){size->constant.i, -1, add_string(out, "")};
+    int symbol = exprs_position(symbols, size);
+    const char *name = symbol >= 0 ? size->symbol->name : label && *label ? label : show_expr(size);
+    return (nnc_abi_axis){-1, symbol, add_string(out, name)};
+}
+
+static Expr *port_bytes(const Port *port)
+{
+    int bits = port->dtype == BOOL ? 8 : dtype_info(port->dtype)->bits;
+    Expr *count = element_count(port->shape);
+    return bits < 8 ? ex_ceildiv(count, ex_index(8 / bits)) : ex_times(count, bits / 8);
+}
+
+static nnc_abi_port describe_port(Text *out, const Port *port, Exprs symbols)
+{
+    nnc_abi_port described = {.name = add_string(out, port->name),
+                              .dtype = port->dtype,
+                              .max_bytes = size_bound(port_bytes(port)),
+                              .index_limit = port->index_limit};
+    nnc_abi_axis axes[MAX_RANK];
+    for (int k = 0; k < port->shape.rank; k++)
+        axes[k] = describe_axis(out, port->shape.at[k], port->axis_names[k], symbols);
+    described.axes = add_list(out, axes, port->shape.rank, sizeof *axes);
+    return described;
+}
+
+static nnc_abi_list add_ports(Text *out, Ports ports, Exprs symbols)
+{
+    nnc_abi_port *items = NEW_ARRAY(nnc_abi_port, ports.count);
+    for (int i = 0; i < ports.count; i++)
+        items[i] = describe_port(out, &ports.at[i], symbols);
+    return add_list(out, items, ports.count, sizeof *items);
+}
+
+static nnc_abi_list add_path(Descriptor *descriptor, const CodePath *code)
+{
+    nnc_abi_path path = {.features = code->features, .name = add_string(&descriptor->bytes, code->name)};
+    nnc_abi_list list = add_list(&descriptor->bytes, &path, 1, sizeof path);
+    PUSH(descriptor->references, (Reference){list.offset + offsetof(nnc_abi_path, entry), code->entry});
+    return list;
+}
+
+Descriptor describe_artifact(const Manifest *manifest, const CodePath *code, uint64_t weights_hash)
+{
+    const Graph *graph = manifest->graph;
+    Descriptor descriptor = {0};
+    Text *out = &descriptor.bytes;
+    nnc_abi_descriptor head = {.format = NNC_ABI_FORMAT,
+                               .weights_hash = weights_hash,
+                               .weights_bytes = manifest->weight_bytes,
+                               .frame_slots = manifest->frame_slots,
+                               .max_scratch_bytes = manifest->scratch_bound};
+    add_bytes(out, &head, sizeof head);
+    PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code), CODE_SYMBOL});
+    PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code_end), CODE_END_SYMBOL});
+    PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, weights), WEIGHTS_SYMBOL});
+
+    head.paths = add_path(&descriptor, code);
+    head.symbols = add_symbols(out, manifest->symbols);
+    head.inputs = add_ports(out, graph->inputs, manifest->symbols);
+    head.outputs = add_ports(out, graph->outputs, manifest->symbols);
+    head.blocks = add_list(out, manifest->block_bounds.at, manifest->block_bounds.count, sizeof(int64_t));
+    head.messages = add_strings(out, manifest->messages);
+    head.sites = add_strings(out, manifest->sites);
+    head.constants = add_strings(out, graph->constants);
+    head.metadata = add_properties(out, graph->metadata);
+    head.build = add_properties(out, manifest->build);
+
+    add_string(out, ""); /* the last byte must be NUL */
+    align(out);
+    head.size = (uint32_t)out->size;
+    memcpy(out->bytes, &head, sizeof head);
+    return descriptor;
+}

@@ -1,0 +1,38 @@
+/* The steps of writing an artifact. */
+#ifndef NNC_CODEGEN_ARTIFACT_PARTS_H
+#define NNC_CODEGEN_ARTIFACT_PARTS_H
+
+#include "codegen/artifact.h"
+#include "support/text.h"
+
+/* What the data object, the descriptor and the linker script call things. */
+#define NOTE_SECTION ".note.nnc"
+#define WEIGHTS_SECTION ".nnc.weights"
+#define CODE_SYMBOL "nnc_code"
+#define CODE_END_SYMBOL "nnc_code_end"
+#define WEIGHTS_SYMBOL "nnc_weights"
+
+/* From the start of a note to its contents: the header, then the owner. */
+enum { NOTE_HEADER_BYTES = 16 };
+
+/* An nnc_abi_address in the descriptor, which the linker fills in. */
+typedef struct {
+    size_t offset;
+    const char *symbol;
+} Reference;
+
+/* An nnc_abi_descriptor with its lists and strings, but without its addresses and checksum. */
+typedef struct {
+    Text bytes;
+    LIST(Reference) references;
+} Descriptor;
+
+Descriptor describe_artifact(const Manifest *manifest, const CodePath *code, uint64_t weights_hash);
+
+/* Writes the weights and the descriptor as an ELF relocatable. Returns 0, or the number of the error. */
+int write_data_object(const Manifest *manifest, const CodePath *code, const char *path);
+
+/* Links the object files at these paths into `output`. */
+void link_artifact(Strings objects, const char *output);
+
+#endif
