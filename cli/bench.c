@@ -25,7 +25,7 @@ static void measure(const Options *options, const nnc_model *model, Arrays input
 
 static void perform(Options *options, json_t *result)
 {
-    const nnc_model *model = open_model(options);
+    const nnc_model *model = chosen_model(options);
     Arrays given = read_inputs(model, options->inputs);
     if (!options->batches.count)
         PUSH(options->batches, 0);

@@ -46,7 +46,7 @@ Build build_model(const char *path, const CompileOptions *options)
     return build;
 }
 
-nnc_model *open_model(const Options *options)
+nnc_model *chosen_model(const Options *options)
 {
     if (!is_artifact(options->model))
         return build_model(options->model, &options->compile).model;

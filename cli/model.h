@@ -19,7 +19,7 @@ bool is_artifact(const char *path);
 Build build_model(const char *path, const CompileOptions *options);
 
 /* The command's MODEL, compiled first if need be. */
-nnc_model *open_model(const Options *options);
+nnc_model *chosen_model(const Options *options);
 
 const nnc_port *input_named(const nnc_model *model, const char *name); /* or NULL */
 

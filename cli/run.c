@@ -57,7 +57,7 @@ static void perform(Options *options, json_t *result)
     bool single = suffix && strcasecmp(suffix, ".npy") == 0;
     if (options->output)
         check_output(options, true);
-    const nnc_model *model = open_model(options);
+    const nnc_model *model = chosen_model(options);
     if (!options->inputs.count && nnc_model_input_count(model))
         usage_error("--input is needed, for %s", missing_inputs(model, (Arrays){0}));
     if (single && nnc_model_output_count(model) != 1)
