@@ -27,8 +27,8 @@ typedef struct {
 static const Format formats[] = {
     {"a Git LFS pointer", "fetch the real file with `git lfs pull`", {LFS_SIGNATURE, 0}},
     {"a PyTorch checkpoint", FROM_PYTORCH, {ZIP_SIGNATURE, 0}, {".pkl", ANYWHERE}},
-    {"a pickle, such as a PyTorch checkpoint", FROM_PYTORCH, {"\x80\x02", 0}},
-    {"a pickle, such as a PyTorch checkpoint", FROM_PYTORCH, {"\x80\x04\x95", 0}},
+    {"a pickle (such as a PyTorch checkpoint)", FROM_PYTORCH, {"\x80\x02", 0}},
+    {"a pickle (such as a PyTorch checkpoint)", FROM_PYTORCH, {"\x80\x04\x95", 0}},
     {"a NumPy archive", "give data with --input", {ZIP_SIGNATURE, 0}, {".npy", ANYWHERE}},
     {"a NumPy array", "give data with --input", {"\x93NUMPY", 0}},
     {"a zip archive", "unpack it first", {ZIP_SIGNATURE, 0}},
@@ -37,7 +37,7 @@ static const Format formats[] = {
     {"a TensorFlow Lite (TFLite) model", "convert it with `python -m tf2onnx.convert --tflite`", {"TFL3", 4}},
     {"a model in ONNX Runtime's .ort format", FROM_SOURCE, {"ORTM", 4}},
     {"a GGUF file", "export ONNX from the original checkpoint with `optimum-cli export onnx`", {"GGUF", 0}},
-    {"a safetensors file, which has weights but no graph",
+    {"a safetensors file of weights",
      "export ONNX with `optimum-cli export onnx` or torch.onnx.export",
      {"{\"", 8},
      {NULL},
@@ -50,7 +50,7 @@ static const Format formats[] = {
     {"an HTML page", "download the file itself, not the page that shows it", {"<html", ANYWHERE}},
     {"JSON text", "give the .onnx file", {"{", 0}, {"\":", ANYWHERE}},
     {"a Core ML model", FROM_SOURCE, {NULL}, {NULL}, ".mlmodel"},
-    {"a file of raw weights, such as OpenVINO's or PyTorch's", FROM_SOURCE, {NULL}, {NULL}, ".bin"},
+    {"a file of raw weights (such as OpenVINO's)", FROM_SOURCE, {NULL}, {NULL}, ".bin"},
 };
 
 static bool matches_at(const Blob *file, const char *bytes, size_t offset)

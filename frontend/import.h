@@ -69,16 +69,26 @@ int attr_choice(const Import *in, const char *name, const char *choices);
 /* Imports a graph attribute at the cursor, and returns its outputs. It sees the names around the node. */
 Items import_subgraph(const Import *in, const char *name, Items arguments);
 
-/* Small things that many operators need. */
+/* Axes and ranks. */
 int checked_axis(int64_t axis, int rank); /* counted from the front */
-void need_rank(const Value *x, int low, int high, const char *what);
-Value *widen(Value *x);                 /* a storage format as its arithmetic type */
-Value *per_channel(Value *x, int rank); /* with axes of 1 added, so that it starts at axis 1 of that rank */
-Value *onto(ScalarOp op, Value *x, Value *y); /* a binary operation in which only y may be broadcast */
-Value *as_matrix(Value *x, int axis);         /* whose columns are the axes from this one on */
 Axes axes_from(int first, int rank);
-Expr *attains(Expr *element,
-              Expr *extreme);       /* it equals their minimum or maximum, or is the NaN among them */
+void need_rank(const Value *x, int low, int high, const char *what);
+
+/* A storage format as its arithmetic type. */
+Value *widen(Value *x);
+
+/* With axes of 1 appended, so that it broadcasts from axis 1 of a tensor of this rank. */
+Value *per_channel(Value *x, int rank);
+
+/* The columns are the axes from `axis` on. */
+Value *as_matrix(Value *x, int axis);
+
+/* A binary operation in which only y may be broadcast. */
+Value *onto(ScalarOp op, Value *x, Value *y);
+
+/* Whether an element is the minimum or maximum that was found. If it is NaN, so is the extreme. */
+Expr *attains(Expr *element, Expr *extreme);
+
 double largest_finite(DType dtype); /* of a float type */
 
 #endif

@@ -16,10 +16,15 @@ static bool may_be_huge(Expr *integer)
     return ex_uses(integer, LOAD);
 }
 
+static void need_integer(const Expr *e)
+{
+    if (!is_integer(e->dtype))
+        fail("sizes, axes and indices must be integers, not %s", dtype_name(e->dtype));
+}
+
 Expr *to_index(Expr *integer)
 {
-    if (!is_integer(integer->dtype))
-        fail("sizes, axes and indices must be integers, not %s", dtype_name(integer->dtype));
+    need_integer(integer);
     integer = resolve_known(integer);
     if (dtype_bytes(integer->dtype) == 8 && may_be_huge(integer)) {
         integer = ex_min(integer, ex_integer(integer->dtype, MAX_EXTENT));
@@ -56,11 +61,6 @@ Exprs attr_or_input_integers(const Import *in, const char *name, int k)
     return integers;
 }
 
-void require_that(Expr *condition, const char *message, Expr *first, Expr *second)
-{
-    require_all(NO_AXES, condition, message, first, second);
-}
-
 void require_everywhere(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second)
 {
     if (is_true(condition))
@@ -81,13 +81,12 @@ void require_countable(Exprs factors)
     EACH (factor, factors)
         if (from_data || is_constant(factor))
             product = ex_mul(product, ex_max(ex_cast(F64, factor), one));
-    require_that(ex_lt(product, ex_number(F64, (double)MAX_EXTENT)), "the tensor's size overflows", NULL,
-                 NULL);
+    require(ex_lt(product, ex_number(F64, (double)MAX_EXTENT)), "the tensor's size overflows", NULL, NULL);
 }
 
 Expr *checked_size(Expr *size)
 {
-    require_that(ex_le(ex_index(0), size), "the size {} is negative", size, NULL);
+    require(ex_le(ex_index(0), size), "the size {} is negative", size, NULL);
     return bind(size, 0, size->high < 0 ? 0 : size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
 }
 
@@ -112,8 +111,8 @@ Exprs checked_axes(Exprs axes, int rank)
     Exprs checked = {0};
     EACH (given, axes) {
         Expr *axis = from_front(given, ex_index(rank));
-        require_that(ex_within(axis, ex_index(rank)), "axis {} is out of range for rank {}", given,
-                     ex_index(rank));
+        require(ex_within(axis, ex_index(rank)), "axis {} is out of range for rank {}", given,
+                ex_index(rank));
         axis = bind(axis, 0, rank - 1);
         EACH (earlier, checked)
             require(ex_not(ex_eq(axis, earlier)), "axis {} is named twice", axis, NULL);
@@ -164,8 +163,12 @@ Shape without_axes(Shape shape, Exprs axes)
 
 Expr *checked_position(Shape shape, Expr *element, Expr *size)
 {
-    Expr *position = from_front(to_index(element), size);
-    require_everywhere(shape, ex_within(position, size), "index {} is out of range for an axis of size {}",
-                       ex_cast(INDEX, resolve_known(element)), size);
-    return ex_uses(position, LOAD) ? ex_clamp(position, ex_index(0), ex_plus(size, -1)) : position;
+    need_integer(element);
+    element = resolve_known(element);
+    Expr *given = element->dtype == U64 ? to_index(element) : ex_cast(INDEX, element);
+    Expr *valid = ex_and(ex_le(ex_times(size, -1), given), ex_lt(given, size));
+    require_everywhere(shape, valid, "index {} is out of range for an axis of size {}", given, size);
+    if (!ex_uses(given, LOAD))
+        return from_front(given, size);
+    return ex_max(from_front(ex_min(given, ex_plus(size, -1)), size), ex_index(0));
 }

@@ -15,9 +15,6 @@ Exprs input_integers(const Import *in, int k);
 /* A list that is an attribute in old opsets and input k in new ones. It is empty if there is neither. */
 Exprs attr_or_input_integers(const Import *in, const char *name, int k);
 
-/* Like `require`, for a condition that may load. */
-void require_that(Expr *condition, const char *message, Expr *first, Expr *second);
-
 /* Like `require_all`, but adds nothing if the condition loads only constants and holds. */
 void require_everywhere(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second);
 

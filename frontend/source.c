@@ -111,7 +111,6 @@ typedef struct {
 static void map_data_file(void *argument)
 {
     DataFile *file = argument;
-    set_failure_context(NULL);
     file->bytes = blob_map(file->path);
 }
 
@@ -122,7 +121,9 @@ static const DataFile *data_file(Source *source, const char *location)
         return file;
     file = NEW(DataFile);
     file->path = path_beside(source->path, location);
+    const char *context = set_failure_context(NULL);
     const char *problem = attempt(map_data_file, file);
+    set_failure_context(context);
     if (problem)
         fail("its external data is missing (%s); keep that file beside the model", problem);
     if (is_lfs_pointer(file->bytes))

@@ -39,13 +39,29 @@ static Expr *to_power_of_two(const Import *in, Expr *x)
     return ex_bitcast(F8E8M0, ex_cast(U8, ex_select(valid, code, ex_integer(U32, UINT8_MAX))));
 }
 
+/* The format has no NaN. ONNX's own tests expect it to become -0. */
+static Expr *to_float4(Expr *x)
+{
+    return ex_cast(F4E2M1, ex_select(ex_eq(x, x), x, ex_number(x->dtype, -0.0)));
+}
+
+static Expr *to_small_float(const Import *in, Expr *element, DType dtype)
+{
+    Expr *x = element->dtype == F64 ? element : ex_cast(F32, element);
+    return dtype == F4E2M1   ? to_float4(x)
+           : dtype == F8E8M0 ? to_power_of_two(in, x)
+                             : to_float8(in, x, dtype);
+}
+
 static Value *convert(const Import *in, DType dtype)
 {
     Value *x = input(in, 0);
-    if (x->dtype == dtype || !is_float(dtype) || dtype_info(dtype)->bits != 8)
+    if (x->dtype == dtype || dtype_bytes(dtype) > 1 || !is_storage(dtype))
         return cast(dtype, x);
-    Expr *element = ex_cast(x->dtype == F64 ? F64 : F32, field_of(x).element);
-    return map(x->shape, dtype == F8E8M0 ? to_power_of_two(in, element) : to_float8(in, element, dtype));
+    /* Integers narrower than a byte wrap, even from a float. */
+    Expr *element = field_of(x).element;
+    return map(x->shape,
+               is_float(dtype) ? to_small_float(in, element, dtype) : ex_cast(dtype, ex_cast(I32, element)));
 }
 
 static Value *cast_to(Import *in)

@@ -92,7 +92,7 @@ static Value *range(Import *in)
     Expr *start = input_scalar(in, 0);
     Expr *limit = input_scalar(in, 1);
     Expr *delta = input_scalar(in, 2);
-    require_that(ex_not(ex_eq(delta, ex_integer(start->dtype, 0))), "the step is zero", NULL, NULL);
+    require(ex_not(ex_eq(delta, ex_integer(start->dtype, 0))), "the step is zero", NULL, NULL);
     Exprs sizes = {0};
     PUSH(sizes, range_length(start, limit, delta));
     Shape shape = checked_sizes(sizes);
@@ -113,8 +113,8 @@ static Value *dropout(Import *in)
     Value *x = input(in, 0);
     Expr *ratio = optional_scalar(in, 1, ex_number(F32, 0.5));
     Expr *training = ex_cast(BOOL, optional_scalar(in, 2, ex_bool(false)));
-    require_that(ex_not(ex_and(training, ex_cast(BOOL, ratio))),
-                 "dropout in training mode is not supported; export the model for inference", NULL, NULL);
+    require(ex_not(ex_and(training, ex_cast(BOOL, ratio))),
+            "dropout in training mode is not supported; export the model for inference", NULL, NULL);
     set_output(in, 1, map(x->shape, ex_integer(in->opset < BOOL_MASK_OPSET ? x->dtype : BOOL, 1)));
     return x;
 }

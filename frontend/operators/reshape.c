@@ -16,35 +16,55 @@ static Expr *copy_if_zero(Expr *size, Expr *original)
     Expr *zero = ex_eq(size, ex_index(0));
     if (!is_literal(size))
         return ex_select(zero, original, size);
-    if (size != original)
+    if (ex_mul(ex_floordiv(original, size), size) != original) /* a multiple of it is 0 when it is */
         require(ex_or(ex_not(zero), ex_eq(original, ex_index(0))),
                 "a dynamic size in the new shape is 0, which would stand for the input's {}", original, NULL);
     return size;
 }
 
-/* -1 stands for what the other sizes leave. */
-static void infer_size(Exprs sizes, Expr *total)
+static Expr *count_without_empty_axes(Shape shape)
 {
-    Exprs inferred = {0}, factors = {0};
-    Expr *count = ex_index(0), *rest = ex_index(1);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] = ex_max(shape.at[axis], ex_index(1));
+    return element_count(shape);
+}
+
+static Expr *empty_axes(Shape shape)
+{
+    Expr *count = ex_index(0);
+    for (int axis = 0; axis < shape.rank; axis++)
+        count = ex_add(count, ex_cast(INDEX, ex_eq(shape.at[axis], ex_index(0))));
+    return count;
+}
+
+/* Where the other sizes hold a 0 any answer fits. Then the empty axes cancel, as dynamic ones do. */
+static Expr *size_left(Shape whole, Shape others)
+{
+    Expr *rest = element_count(others), *quotient = ex_floordiv(element_count(whole), rest);
+    if (static_count(whole) != 0 && !is_constant(rest) && ex_mul(quotient, rest) == element_count(whole))
+        return quotient;
+    Expr *cancelled = ex_floordiv(count_without_empty_axes(whole), count_without_empty_axes(others));
+    cancelled = ex_select(ex_lt(empty_axes(others), empty_axes(whole)), ex_index(0), cancelled);
+    return ex_select(ex_eq(rest, ex_index(0)), cancelled, quotient);
+}
+
+/* -1 stands for what the other sizes leave. */
+static void infer_size(Exprs sizes, Shape whole)
+{
+    Exprs inferred = {0}, others = {0};
+    Expr *count = ex_index(0);
     EACH (size, sizes) {
         Expr *open = is_literal(size) ? ex_bool(false) : ex_eq(size, ex_index(-1));
         PUSH(inferred, open);
-        PUSH(factors, ex_select(open, ex_index(1), size));
+        PUSH(others, ex_select(open, ex_index(1), size));
         count = ex_add(count, ex_select(open, ex_index(1), ex_index(0)));
     }
     if (is_number(count, 0))
         return;
-    require_that(ex_le(count, ex_index(1)), "the new shape has -1 more than once", NULL, NULL);
-    require_countable(factors);
-    EACH (factor, factors)
-        rest = ex_mul(rest, checked_size(factor));
-    Expr *quotient = is_number(rest, 0) ? rest : ex_floordiv(total, rest);
-    if (is_constant(rest) || ex_uses(quotient, FLOORDIV))
-        require_that(ex_or(ex_eq(count, ex_index(0)), ex_lt(ex_index(0), rest)),
-                     "the new shape has both 0 and -1, which leaves it open", NULL, NULL);
+    require(ex_le(count, ex_index(1)), "the new shape has -1 more than once", NULL, NULL);
+    Expr *left = size_left(whole, checked_sizes(others));
     for (int axis = 0; axis < sizes.count; axis++)
-        sizes.at[axis] = ex_select(inferred.at[axis], quotient, sizes.at[axis]);
+        sizes.at[axis] = ex_select(inferred.at[axis], left, sizes.at[axis]);
 }
 
 static Value *reshape_to(Import *in)
@@ -53,10 +73,9 @@ static Value *reshape_to(Import *in)
     if (!has_input(in, 1))
         need_attr(in, "shape");
     Exprs sizes = attr_or_input_integers(in, "shape", 1);
-    checked_rank((size_t)sizes.count);
     for (int axis = 0; !attr_int(in, "allowzero", 0) && axis < sizes.count && axis < x->shape.rank; axis++)
         sizes.at[axis] = copy_if_zero(sizes.at[axis], x->shape.at[axis]);
-    infer_size(sizes, element_count(x->shape));
+    infer_size(sizes, x->shape);
     return reshape(x, checked_sizes(sizes));
 }
 

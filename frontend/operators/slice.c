@@ -18,7 +18,7 @@ static Expr *slice_bound(Expr *bound, Expr *size, Expr *low, Expr *high)
 static Value *slice_axis(Value *x, int axis, Expr *start, Expr *end, Expr *step)
 {
     Expr *size = x->shape.at[axis], *zero = ex_index(0), *one = ex_index(1);
-    require_that(ex_not(ex_eq(step, zero)), "a step is zero", NULL, NULL);
+    require(ex_not(ex_eq(step, zero)), "a step is zero", NULL, NULL);
     Expr *forwards = ex_lt(zero, step), *last = ex_select(forwards, size, ex_sub(size, one));
     start = slice_bound(start, size, zero, last);
     end = slice_bound(end, size, ex_select(forwards, zero, ex_index(-1)), last);
