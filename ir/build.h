@@ -23,6 +23,9 @@ void require(Expr *condition, const char *message, Expr *first, Expr *second);
 /* Requires a condition, which may load, at every index_over(shape). */
 void require_all(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second);
 
+/* Fails with the message of a check. */
+_Noreturn void fail_check(const char *message, Expr *first, Expr *second);
+
 /* Requires two sizes to be equal, and returns the simpler. `what` is a plural, such as "the inner sizes". */
 Expr *require_equal(Expr *a, Expr *b, const char *what);
 

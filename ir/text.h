@@ -26,8 +26,8 @@
  *
  * Scalar operations are calls or infix; `f32(x)` is a cast, and `bitcast(u32, x)` a bitcast. A literal has
  * the type of the operand beside it, or else is an index or an f32. In hexadecimal it gives the bits. `$0 =
- * e;` names an expression. Line ends matter, except inside brackets and after `,` or `;`. Indentation does
- * not.
+ * e;` names an expression. The operator `%` needs a space after it. Line ends matter, except inside brackets
+ * and after `,` or `;`. Indentation does not.
  *
  * The rest of a graph is written `seed SYMBOL`, `compiled "input"` and `metadata "key" "value"`. A port may
  * end with `as TYPE`, `limit N` and `axes ["name", _]`. */

@@ -28,12 +28,21 @@ static int64_t wrap(Width width, uint64_t bits)
     return (int64_t)(((bits & width.mask) ^ width.sign) - width.sign);
 }
 
-/* Small operands allow a much quicker division. */
-static int64_t divide_index(ScalarOp op, Scalar a, Scalar b)
+/* The divisor is nearly always the same in every lane. For operands of 32 bits, a product with its reciprocal
+ * to 64 places is exact. */
+static void divide_indices(ScalarOp op, int count, Scalar *restrict out, const Scalar *a, const Scalar *b)
 {
-    if ((uint64_t)(a.i | b.i) > UINT32_MAX || b.i == 0)
-        return scalar_apply(op, INDEX, INDEX, (Scalar[]){a, b}).i;
-    return op == MOD ? (uint32_t)a.i % (uint32_t)b.i : (uint32_t)a.i / (uint32_t)b.i;
+    __extension__ typedef unsigned __int128 Wide;
+    int64_t divisor = b[0].i;
+    uint64_t reciprocal = divisor > 1 && divisor <= UINT32_MAX ? UINT64_MAX / (uint64_t)divisor + 1 : 0;
+    for (int k = 0; k < count; k++) {
+        if (reciprocal && b[k].i == divisor && BITS(a) <= UINT32_MAX) {
+            int64_t quotient = (int64_t)((Wide)reciprocal * BITS(a) >> 64);
+            out[k].i = op == MOD ? a[k].i - quotient * divisor : quotient;
+        } else {
+            out[k] = scalar_apply(op, INDEX, INDEX, (Scalar[]){a[k], b[k]});
+        }
+    }
 }
 
 static bool apply_to_indices(ScalarOp op, int count, Scalar *restrict out, const Scalar *a, const Scalar *b)
@@ -41,8 +50,8 @@ static bool apply_to_indices(ScalarOp op, int count, Scalar *restrict out, const
     switch (op) {
     case ADD: SET_LANES(i, (int64_t)(BITS(a) + BITS(b)));
     case MUL: SET_LANES(i, (int64_t)(BITS(a) * BITS(b)));
-    case FLOORDIV: SET_LANES(i, divide_index(FLOORDIV, a[k], b[k]));
-    case MOD: SET_LANES(i, divide_index(MOD, a[k], b[k]));
+    case FLOORDIV:
+    case MOD: divide_indices(op, count, out, a, b); return true;
     default: return false;
     }
 }
@@ -159,37 +168,32 @@ void lanes_apply(ScalarOp op, DType from, DType to, int count, Scalar *out, cons
         out[k] = scalar_apply(op, from, to, (Scalar[]){operands[0][k], operands[1][k], operands[2][k]});
 }
 
-/* Inlined with a constant `bytes`, the copy is one move. */
-static inline uint64_t fetch(const char *array, int64_t size, size_t bytes, Scalar position)
+/* Inlined with a constant `bytes`, the copy is one move. The loop does nothing else, so that many reads can
+ * be waiting for memory at once. */
+static inline void gather(const char *array, int64_t size, size_t bytes, int count, Scalar *restrict out,
+                          const Scalar *positions)
 {
-    uint64_t bits = 0;
-    memcpy(&bits, array + ((uint64_t)position.i < (uint64_t)size ? (size_t)position.i : 0) * bytes, bytes);
-    return bits;
-}
-
-static inline void load_bits(Width w, const char *array, int64_t size, size_t bytes, int count,
-                             Scalar *restrict out, const Scalar *positions)
-{
-    for (int k = 0; k < count; k++)
-        out[k].i = wrap(w, fetch(array, size, bytes, positions[k]));
+    for (int k = 0; k < count; k++) {
+        uint64_t bits = 0;
+        memcpy(&bits, array + (BITS(positions) < (uint64_t)size ? BITS(positions) : 0) * bytes, bytes);
+        out[k].i = (int64_t)bits;
+    }
 }
 
 void lanes_load(DType dtype, const void *array, int64_t size, int count, Scalar *out, const Scalar *positions)
 {
+    switch (dtype_bytes(dtype)) {
+    case 1: gather(array, size, 1, count, out, positions); break;
+    case 2: gather(array, size, 2, count, out, positions); break;
+    case 4: gather(array, size, 4, count, out, positions); break;
+    default: gather(array, size, 8, count, out, positions);
+    }
     Width w = width_of(dtype);
-    if (dtype == F32) {
-        for (int k = 0; k < count; k++)
-            out[k].f = single_from_bits((uint32_t)fetch(array, size, 4, positions[k]));
-    } else if (dtype == BOOL) {
-        for (int k = 0; k < count; k++)
-            out[k].i = fetch(array, size, 1, positions[k]) != 0;
-    } else {
-        switch (dtype_bytes(dtype)) {
-        case 1: load_bits(w, array, size, 1, count, out, positions); break;
-        case 2: load_bits(w, array, size, 2, count, out, positions); break;
-        case 4: load_bits(w, array, size, 4, count, out, positions); break;
-        default: load_bits(w, array, size, 8, count, out, positions);
-        }
+    for (int k = 0; k < count; k++) {
+        if (dtype == F32)
+            out[k].f = single_from_bits((uint32_t)out[k].i);
+        else
+            out[k].i = dtype == BOOL ? out[k].i != 0 : wrap(w, BITS(out));
     }
 }
 
