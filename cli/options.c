@@ -355,6 +355,7 @@ void print_passes(void)
 {
     Grid grid = {.alignment = "lll"};
     for (int i = 0; i < pass_count; i++)
-        grid_row(&grid, "%s\t-O%d\t%s", passes[i].name, passes[i].level, passes[i].summary);
+        if (passes[i].summary) /* not a repeat */
+            grid_row(&grid, "%s\t-O%d\t%s", passes[i].name, passes[i].level, passes[i].summary);
     grid_print(&grid);
 }

@@ -1,0 +1,1 @@
+nnc_library(transforms nnc_ir)

@@ -1,0 +1,19 @@
+/* The passes, one to a file. Each keeps the meaning of any valid graph, whichever others have run. */
+#ifndef NNC_TRANSFORMS_PASSES_H
+#define NNC_TRANSFORMS_PASSES_H
+
+#include "ir/graph.h"
+
+void simplify_graph(Graph *graph);
+void fold_constants(Graph *graph);
+void merge_duplicates(Graph *graph);
+void recognise_operations(Graph *graph);
+void sink_transposes(Graph *graph);
+void fold_scales(Graph *graph);
+void fuse_maps(Graph *graph);
+void remove_dead_code(Graph *graph);
+
+/* The part of recognise_operations that finds attention: a NodeRule, which relies on `uses`. */
+Value *recognise_attention(Node *node, void *unused);
+
+#endif

@@ -1,0 +1,95 @@
+/* The pipeline: one table, run from top to bottom. */
+#include "transforms/pipeline.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/text.h"
+#include "transforms/passes.h"
+
+/* A row with only a name runs that pass again. */
+const Pass passes[] = {
+    {"simplify", 1, "Compose views, and write small constants into expressions", simplify_graph},
+    {"fold", 1, "Compute what depends on constants alone", fold_constants},
+    {"simplify"},
+    {"cse", 1, "Merge equal nodes, constants and checks", merge_duplicates},
+    {"recognise", 2, "Find norms, softmax, GELU and attention that were written out", recognise_operations},
+    {"layout", 2, "Move transposes later, until they cancel", sink_transposes},
+    {"fold-scales", 2, "Multiply scales that follow a product into its weights", fold_scales},
+    {"fuse", 2, "Move maps into the epilogues and loads of their neighbours", fuse_maps},
+    {"simplify"},
+    {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
+    {"tuned-kernels", 1, "Generate tiled, vectorised kernels in place of plain loops", NULL},
+    {"reuse-memory", 1, "Let tensors that are not alive together share memory", NULL},
+    {"fast-convolution", 2, "Use convolution algorithms that multiply less and round differently", NULL},
+};
+
+const int pass_count = LENGTH(passes);
+
+const Pass *pass_named(const char *name)
+{
+    for (int i = 0; i < pass_count; i++)
+        if (strcmp(passes[i].name, name) == 0)
+            return &passes[i];
+    return NULL;
+}
+
+static const Pass *known_pass(const char *name)
+{
+    const Pass *pass = pass_named(name);
+    if (!pass)
+        fail("there is no pass '%s'", printable(name));
+    return pass;
+}
+
+static bool is_listed(Strings names, const char *name)
+{
+    EACH (listed, names)
+        if (strcmp(listed, name) == 0)
+            return true;
+    return false;
+}
+
+bool pass_is_on(const PipelineOptions *options, const char *name)
+{
+    bool wanted = options->level >= known_pass(name)->level || is_listed(options->enabled, name);
+    return wanted && !is_listed(options->disabled, name);
+}
+
+static void check_names(const PipelineOptions *options)
+{
+    EACH (name, options->disabled)
+        known_pass(name);
+    EACH (name, options->enabled)
+        known_pass(name);
+    EACH (name, options->print_after)
+        if (strcmp(name, "import") != 0)
+            known_pass(name);
+}
+
+static void inspect(const Graph *graph, const PipelineOptions *options, const char *stage)
+{
+    if (is_listed(options->print_after, stage))
+        fprintf(stderr, "# after %s\n%s", stage, print_graph(graph, (PrintOptions){.origins = true}));
+    if (getenv("NNC_VERIFY")) {
+        const char *context = set_failure_context(format("after %s", stage));
+        verify_graph(graph);
+        set_failure_context(context);
+    }
+}
+
+void run_pipeline(Graph *graph, const PipelineOptions *options)
+{
+    check_names(options);
+    inspect(graph, options, "import");
+    for (int i = 0; i < pass_count; i++) {
+        const Pass *pass = known_pass(passes[i].name);
+        if (pass->run && pass_is_on(options, pass->name)) {
+            pass->run(graph);
+            inspect(graph, options, pass->name);
+        }
+    }
+}

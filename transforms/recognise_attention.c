@@ -1,0 +1,111 @@
+/* Finds attention: a matmul, a softmax and a matmul, with any elementwise work between them that nothing else
+ * needs. That work becomes the score and weight expressions, so scales, masks and biases need no patterns. */
+#include "ir/rewrite.h"
+#include "transforms/passes.h"
+#include "transforms/views.h"
+
+enum { MAX_MEMBERS = 24, MAX_SIZE = 400 };
+
+/* The nodes that the attention would replace. The first is the last matmul. */
+typedef struct {
+    Node *at[MAX_MEMBERS];
+    int count;
+} Members;
+
+static bool is_private(const Members *members, const Value *value)
+{
+    int uses = 0;
+    for (int i = 0; i < members->count; i++)
+        EACH (operand, members->at[i]->operands)
+            uses += operand == value;
+    return uses == value->uses && value->node->region == members->at[0]->region &&
+           members->count < MAX_MEMBERS;
+}
+
+/* The only load of a private result of `op` that is as large as the field; or NULL. */
+static Expr *private_load(const Members *members, Field field, Op op)
+{
+    Exprs loads = ex_find(field.element, LOAD);
+    EACH (load, loads)
+        if (load->tensor->node->op == op && is_private(members, load->tensor) &&
+            element_count(load->tensor->shape) == element_count(field.shape) &&
+            loads_of(field.element, load->tensor).count == 1)
+            return load;
+    return NULL;
+}
+
+/* Whether the load takes whole matrices as they are. The batch axes may have been reshaped. */
+static bool keeps_matrices(Expr *load, Shape shape)
+{
+    int batch = load->count - 2;
+    if (batch < 0)
+        return false;
+    Index matrix = shape_range(index_over(shape), shape.rank - 2, shape.rank);
+    for (int axis = 0; axis < batch; axis++)
+        if (depends_on(load->args[axis], matrix.at[0]) || depends_on(load->args[axis], matrix.at[1]))
+            return false;
+    return same_shape(shape_range(load_index(load), batch, batch + 2), matrix) &&
+           same_shape(shape_range(load->tensor->shape, batch, batch + 2),
+                      shape_range(shape, shape.rank - 2, shape.rank));
+}
+
+/* Substitutes private maps into the field until it loads from `op`. Returns that load, or NULL. */
+static Expr *trace(Members *members, Field *field, Op op)
+{
+    while (field->element->size <= MAX_SIZE) {
+        Expr *load = private_load(members, *field, op);
+        if (load) {
+            members->at[members->count++] = load->tensor->node;
+            bool fits =
+                load->dtype == F32 && !has_epilogue(load->tensor->node) && keeps_matrices(load, field->shape);
+            return fits ? load : NULL;
+        }
+        load = private_load(members, *field, OP_RESHAPE);
+        load = load ? load : private_load(members, *field, OP_MAP);
+        if (!load)
+            break;
+        members->at[members->count++] = load->tensor->node;
+        field->element = ex_replace(field->element, load, look_through(load));
+    }
+    return NULL;
+}
+
+/* Adds an operand of the first matmul, restated over the batch axes of the second. */
+static void add_factor(Node *attention, Expr *product, int side)
+{
+    Field factor = product->tensor->node->fields.at[side];
+    Shape result = attention->fields.at[RESULT].shape;
+    int from = product->count - 2, to = result.rank - 2;
+    Shape shape = shape_join(shape_range(result, 0, to), shape_range(factor.shape, from, from + 2));
+    Index batch = shape_range(load_index(product), 0, from), variables = index_over(shape);
+    for (int axis = 0; axis < from; axis++)
+        batch.at[axis] = ex_at(batch.at[axis], variables);
+    node_add_field(attention, shape, field_at(factor, shape_join(batch, shape_range(variables, to, to + 2))));
+}
+
+Value *recognise_attention(Node *node, void *unused)
+{
+    (void)unused;
+    if (node->op != OP_MATMUL || acc_type(node) != F32)
+        return NULL;
+    Members members = {{node}, 1};
+    Field weight = node->fields.at[LEFT];
+    Expr *softmax = trace(&members, &weight, OP_SOFTMAX);
+    if (!softmax)
+        return NULL;
+    Field score = {weight.shape, field_at(softmax->tensor->node->fields.at[SOURCE], load_index(softmax))};
+    Expr *product = trace(&members, &score, OP_MATMUL);
+    if (!product)
+        return NULL;
+
+    Node *attention = node_new(OP_ATTENTION);
+    for (int i = 1; i < members.count; i++)
+        attention->origin = origin_merge(members.at[i]->origin, attention->origin);
+    node_add_field(attention, node->fields.at[RESULT].shape, node->fields.at[RESULT].element);
+    add_factor(attention, product, LEFT);
+    add_factor(attention, product, RIGHT);
+    node_add_field(attention, node->fields.at[RIGHT].shape, node->fields.at[RIGHT].element);
+    node_add_field(attention, score.shape, ex_replace(score.element, product, ex_acc(F32)));
+    node_add_field(attention, weight.shape, ex_replace(weight.element, softmax, ex_acc(F32)));
+    return node_finish(attention);
+}

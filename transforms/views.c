@@ -1,0 +1,71 @@
+#include "transforms/views.h"
+
+#include "ir/rewrite.h"
+
+/* Limits on composing views, which keep the work for each node constant. */
+enum { MAX_DEPTH = 8, MAX_LOAD_SIZE = 200 };
+
+bool is_plain_load(const Expr *e)
+{
+    bool plain = e->op == LOAD;
+    for (int axis = 0; plain && axis < e->count; axis++)
+        plain = !ex_uses(e->args[axis], LOAD);
+    return plain;
+}
+
+bool is_view(const Node *node)
+{
+    return node->op == OP_MAP && is_plain_load(node->fields.at[RESULT].element);
+}
+
+Expr *see_through_views(Expr *load, const Origin **origin)
+{
+    Expr *best = load;
+    const Origin *crossed = *origin;
+    bool reshaped = false;
+    for (int depth = 0; depth < MAX_DEPTH && is_view(before_reshapes(load->tensor)->node); depth++) {
+        const Node *node = load->tensor->node;
+        load = look_through(load);
+        if (load->size > MAX_LOAD_SIZE)
+            break;
+        crossed = origin_merge(node->origin, crossed);
+        reshaped |= node->op == OP_RESHAPE;
+        if (node->op == OP_MAP && (!reshaped || is_strided_load(load))) {
+            best = load;
+            *origin = crossed;
+        }
+    }
+    return best;
+}
+
+bool reads_in_order(Expr *load, Shape shape)
+{
+    return element_count(load->tensor->shape) == element_count(shape) &&
+           flatten(load_index(load), load->tensor->shape) == flatten(index_over(shape), shape);
+}
+
+Value *before_reshapes(Value *value)
+{
+    for (int depth = 0; depth < MAX_DEPTH && value->node->op == OP_RESHAPE; depth++)
+        value = value->node->arguments.at[0];
+    return value;
+}
+
+Exprs loads_of(Expr *e, const Value *tensor)
+{
+    Exprs all = ex_find(e, LOAD), found = {0};
+    EACH (load, all)
+        if (load->tensor == tensor)
+            PUSH(found, load);
+    return found;
+}
+
+double likely_count(Shape shape)
+{
+    double count = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t size = likely_value(shape.at[axis]);
+        count *= size > 1 ? (double)size : 1;
+    }
+    return count;
+}

@@ -1,0 +1,27 @@
+/* How nodes read their operands. A view is a map that only rearranges: its element is one load, from a
+ * position that does not depend on data. */
+#ifndef NNC_TRANSFORMS_VIEWS_H
+#define NNC_TRANSFORMS_VIEWS_H
+
+#include "ir/graph.h"
+
+bool is_plain_load(const Expr *e); /* its index loads nothing */
+bool is_view(const Node *node);
+
+/* The same element, loaded from behind as many views as possible. A reshape is crossed only on the way to a
+ * view, and only if the result is strided. The views' origins are merged into `origin`. */
+Expr *see_through_views(Expr *load, const Origin **origin);
+
+/* Whether a field of this shape meets each element of the load's tensor once, in the order of memory. */
+bool reads_in_order(Expr *load, Shape shape);
+
+/* The tensor that a value reshapes, or the value itself. */
+Value *before_reshapes(Value *value);
+
+/* The distinct loads of one tensor in `e`. */
+Exprs loads_of(Expr *e, const Value *tensor);
+
+/* The number of elements when each symbol has its likely value; at least 1. */
+double likely_count(Shape shape);
+
+#endif
