@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/blob.h"
@@ -23,8 +24,24 @@ typedef struct Temporary {
 static Temporary *_Atomic temporaries;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* The child that is being waited for, or 0. */
+static _Atomic pid_t writer;
+
+int wait_for_writer(pid_t child)
+{
+    int status = 0;
+    writer = child;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    writer = 0;
+    return status;
+}
+
 static void remove_all_and_die(int number)
 {
+    pid_t child = writer;
+    if (child && kill(child, SIGTERM) == 0)
+        waitpid(child, NULL, 0);
     for (const Temporary *file = temporaries; file; file = file->next)
         unlink(file->path);
     signal(number, SIG_DFL);

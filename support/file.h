@@ -3,11 +3,17 @@
 #ifndef NNC_SUPPORT_FILE_H
 #define NNC_SUPPORT_FILE_H
 
+#include <sys/types.h>
+
 #include "support/session.h"
 
 /* Creates an empty hidden file that can later replace `beside`, or one in TMPDIR if that is NULL. It is
  * removed when the session ends, or when a signal ends the process. */
 const char *temporary_file(const char *beside);
+
+/* Waits for a child process that writes temporary files, and returns its status as waitpid does. A signal
+ * that ends this process meanwhile ends the child first, which could otherwise bring a removed file back. */
+int wait_for_writer(pid_t child);
 
 /* Moves a file from temporary_file(path) to `path` in one step, so that a process which has the earlier file
  * open keeps it. What cannot be replaced (a device, a pipe, or "-" for standard output) is written to. */

@@ -140,6 +140,14 @@ def test_an_interruption_leaves_nothing(build, folder, number):
     assert cli.wait() == -number
 
 
+def test_an_interruption_stops_the_linker_too(cli, folder):
+    linker = folder / "linker"
+    linker.write_text("#!/bin/sh\ntrap 'touch stopped; exit' TERM\nsleep 0.5\nkill $PPID\nsleep 1\n")
+    linker.chmod(0o700)
+    cli("compile", "mlp.onnx", status=-signal.SIGTERM, env={**os.environ, "NNC_LLD": str(linker)})
+    assert (folder / "stopped").exists() and not (folder / "mlp.so").exists()
+
+
 def test_a_model_is_known_by_its_content(cli, report, folder):
     cli("compile", "mlp.onnx", "-o", "artifact.onnx")
     os.rename("mlp.onnx", "source.so")

@@ -104,9 +104,7 @@ static const char *read_log(const char *log)
 
 static void await_linker(pid_t child, const char *name, const char *log)
 {
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
+    int status = wait_for_writer(child);
     if (WIFSIGNALED(status))
         fail("the linker %s was stopped (%s)%s", printable(name), strsignal(WTERMSIG(status)), read_log(log));
     if (WEXITSTATUS(status) != 0)
