@@ -25,9 +25,9 @@
  * shape and an expression of the variables i0, i1, ..., or just a value. A bare `acc` is left out.
  *
  * Scalar operations are calls or infix; `f32(x)` is a cast, and `bitcast(u32, x)` a bitcast. A literal has
- * the type of the operand beside it, or else is an index or an f32. In hexadecimal it gives the bits. `$0 =
- * e;` names an expression. The operator `%` needs a space after it. Line ends matter, except inside brackets
- * and after `,` or `;`. Indentation does not.
+ * the type of the operand beside it, or else is an index or an f32. In hexadecimal it gives the bits.
+ * `$0 = e;` names an expression. The operator `%` needs a space after it. Line ends matter, except inside
+ * brackets and after `,` or `;`. Indentation does not.
  *
  * The rest of a graph is written `seed SYMBOL`, `compiled "input"` and `metadata "key" "value"`. A port may
  * end with `as TYPE`, `limit N` and `axes ["name", _]`. */

@@ -120,9 +120,9 @@ bool read_literal(DType dtype, const char *literal, Scalar *value)
 {
     if (is_hexadecimal(literal))
         return read_bits(dtype, literal, value);
-    if (dtype == BOOL) {
+    if (dtype == BOOL && is_truth(literal)) {
         value->i = strcmp(literal, "true") == 0;
-        return is_truth(literal);
+        return true;
     }
     if (!(is_float(dtype) ? read_float : read_integer)(dtype, literal, value))
         return false;

@@ -74,7 +74,7 @@ static void flush_denormals(bool flush)
 static void *convert(DType from, DType to, int count, const void *data, bool flush)
 {
     graph_open();
-    Value *x = constant(from, SIZES(count), blob_view(data, (size_t)(count * dtype_bytes(from))));
+    Value *x = constant(from, SIZES(count), blob_view(data, (size_t)count * (size_t)dtype_bytes(from)));
     Node *node = cast(to, x)->node;
     flush_denormals(flush);
     Value *result = evaluate_node(node);
