@@ -33,7 +33,7 @@ static bool is_affordable(const Node *node)
 {
     double given = 0;
     EACH (operand, node->operands)
-        given += likely_count(operand->shape);
+        given += (double)static_count(operand->shape);
     return (double)static_count(node->results.at[0]->shape) <= FREE_SIZE + SIZE_PER_ELEMENT * given &&
            work(node) <= FREE_WORK + WORK_PER_ELEMENT * given;
 }

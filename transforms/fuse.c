@@ -103,13 +103,6 @@ static void update_uses(Node *node)
     }
 }
 
-static Expr *element_behind(Expr *load)
-{
-    while (load->tensor->node->op == OP_RESHAPE)
-        load = look_through(load);
-    return look_through(load);
-}
-
 static bool try_inlining(Node *node, int field, Value *operand, const Policy *policy)
 {
     const Node *producer = before_reshapes(operand)->node;
@@ -220,7 +213,7 @@ static Value *join_producer(Node *node, void *context)
 
 /* 3. Loads. */
 
-static bool is_padding(const Expr *e)
+static bool is_padding(Expr *e)
 {
     return e->op == GUARD && !ex_uses(e->args[0], LOAD) && is_plain_load(e->args[1]) &&
            !ex_uses(e->args[2], LOAD);

@@ -45,12 +45,8 @@ static Expr *known_element(Expr *load, void *unused)
     const Value *source = before_reshapes(load->tensor);
     if (source->node->op == OP_CONST)
         return constant_element(load, source);
-    if (source->node->op != OP_MAP || !is_cheap_formula(source->node->fields.at[RESULT].element))
-        return load;
-    Expr *element = load;
-    while (element->op == LOAD)
-        element = look_through(element);
-    return element;
+    bool is_formula = source->node->op == OP_MAP && is_cheap_formula(source->node->fields.at[RESULT].element);
+    return is_formula ? element_behind(load) : load;
 }
 
 static void simplify_fields(Node *node, void *unused)

@@ -5,12 +5,15 @@
 /* Limits on composing views, which keep the work for each node constant. */
 enum { MAX_DEPTH = 8, MAX_LOAD_SIZE = 200 };
 
-bool is_plain_load(const Expr *e)
+/* Arithmetic on indices is free, so this allows for a few conditions but not for a logarithm. */
+enum { MAX_LOAD_COST = 3 };
+
+bool is_plain_load(Expr *e)
 {
     bool plain = e->op == LOAD;
     for (int axis = 0; plain && axis < e->count; axis++)
         plain = !ex_uses(e->args[axis], LOAD);
-    return plain;
+    return plain && ex_cost(e) <= MAX_LOAD_COST;
 }
 
 bool is_view(const Node *node)
@@ -49,6 +52,13 @@ Value *before_reshapes(Value *value)
     for (int depth = 0; depth < MAX_DEPTH && value->node->op == OP_RESHAPE; depth++)
         value = value->node->arguments.at[0];
     return value;
+}
+
+Expr *element_behind(Expr *load)
+{
+    while (load->tensor->node->op == OP_RESHAPE)
+        load = look_through(load);
+    return look_through(load);
 }
 
 Exprs loads_of(Expr *e, const Value *tensor)

@@ -5,7 +5,7 @@
 
 #include "ir/graph.h"
 
-bool is_plain_load(const Expr *e); /* its index loads nothing */
+bool is_plain_load(Expr *e); /* its index loads nothing, and is cheap */
 bool is_view(const Node *node);
 
 /* The same element, loaded from behind as many views as possible. A reshape is crossed only on the way to a
@@ -17,6 +17,9 @@ bool reads_in_order(Expr *load, Shape shape);
 
 /* The tensor that a value reshapes, or the value itself. */
 Value *before_reshapes(Value *value);
+
+/* For a load of a map, perhaps through reshapes: the map's expression for that element. */
+Expr *element_behind(Expr *load);
 
 /* The distinct loads of one tensor in `e`. */
 Exprs loads_of(Expr *e, const Value *tensor);

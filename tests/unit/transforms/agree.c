@@ -1,0 +1,68 @@
+#include "tests/unit/transforms/agree.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "ir/evaluate.h"
+#include "ir/text.h"
+#include "tests/unit/unit.h"
+#include "transforms/pipeline.h"
+
+enum { DYNAMIC_SIZE = 3, ROUNDS = 4 };
+
+static Tensor seeded_input(const Value *param, uint64_t *state)
+{
+    Tensor input = {param->dtype, param->shape};
+    for (int axis = 0; axis < input.shape.rank; axis++)
+        if (!is_constant(input.shape.at[axis]))
+            input.shape.at[axis] = ex_index(DYNAMIC_SIZE);
+    int64_t count = static_count(input.shape);
+    input.data = blob_new((size_t)(count * dtype_bytes(input.dtype)));
+    for (int64_t i = 0; i < count; i++) {
+        double value = is_float(input.dtype) ? (double)random_between(state, -2000, 2000) / 1000
+                                             : (double)random_between(state, 0, 1);
+        scalar_write(input.dtype, input.data->data, i, ex_number(input.dtype, value)->constant);
+    }
+    return input;
+}
+
+static double number_at(Tensor tensor, int64_t position)
+{
+    return constant_value(ex_constant(tensor.dtype, scalar_read(tensor.dtype, tensor.data->data, position)));
+}
+
+static bool tensors_agree(Tensor a, Tensor b)
+{
+    if (a.dtype != b.dtype || !same_shape(a.shape, b.shape))
+        return false;
+    for (int64_t i = 0; i < static_count(a.shape); i++) {
+        double x = number_at(a, i), y = number_at(b, i);
+        bool close = isfinite(x) && fabs(x - y) <= 1e-4 * (1 + fabs(x));
+        if (!close && x != y && !(isnan(x) && isnan(y)))
+            return false;
+    }
+    return true;
+}
+
+bool graphs_agree(const Graph *a, const Graph *b)
+{
+    uint64_t state = 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        Tensors inputs = {0};
+        EACH (param, a->body->params)
+            PUSH(inputs, seeded_input(param, &state));
+        Tensors wanted = evaluate_graph(a, inputs), actual = evaluate_graph(b, inputs);
+        for (int i = 0; i < wanted.count; i++)
+            if (actual.count != wanted.count || !tensors_agree(wanted.at[i], actual.at[i]))
+                return false;
+    }
+    return true;
+}
+
+Graph *optimised(const char *text, int level)
+{
+    Graph *graph = parse_graph(text);
+    setenv("NNC_VERIFY", "1", 1);
+    run_pipeline(graph, &(PipelineOptions){.level = level});
+    return graph;
+}

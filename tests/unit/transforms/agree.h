@@ -1,0 +1,14 @@
+/* The evaluator as the judge of the passes. */
+#ifndef NNC_TESTS_TRANSFORMS_AGREE_H
+#define NNC_TESTS_TRANSFORMS_AGREE_H
+
+#include "ir/graph.h"
+
+/* Whether two graphs with the same inputs give the same outputs, up to rounding, on seeded data. Dynamic axes
+ * have size 3, and integers are 0 or 1. */
+bool graphs_agree(const Graph *a, const Graph *b);
+
+/* Parses a graph and runs the whole pipeline on it, verifying after each pass. */
+Graph *optimised(const char *text, int level);
+
+#endif

@@ -1,0 +1,79 @@
+/* Runs the cases in tests/passes. Each is written
+ *
+ *     # case: WHAT IT SHOWS
+ *     # run: PASS...
+ *     GRAPH
+ *     # becomes
+ *     GRAPH
+ *
+ * or ends with "# stays" after the first graph. */
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/text.h"
+#include "tests/unit/transforms/agree.h"
+#include "tests/unit/unit.h"
+#include "transforms/pipeline.h"
+
+static const char *show(const Graph *graph)
+{
+    return print_graph(graph, (PrintOptions){.whole_constants = true});
+}
+
+/* Ends the text at the marker, and returns what follows it; or NULL. */
+static char *split(char *text, const char *marker)
+{
+    char *found = strstr(text, marker);
+    if (!found)
+        return NULL;
+    *found = '\0';
+    return found + strlen(marker);
+}
+
+static void run_case(void *text)
+{
+    char *names = split(text, "\n# run: "), *before = names ? split(names, "\n") : NULL;
+    char *after = before ? split(before, "# becomes\n") : NULL;
+    if (!after && !(before && split(before, "# stays\n")))
+        fail("the case is incomplete");
+    Graph *graph = parse_graph(before);
+    for (const char *name; (name = strsep(&names, " "));) {
+        if (!pass_named(name))
+            fail("there is no pass '%s'", name);
+        pass_named(name)->run(graph);
+        verify_graph(graph);
+    }
+    if (strcmp(show(graph), show(parse_graph(after ? after : before))) != 0)
+        fail("the graph became\n%s", show(graph));
+    if (!graphs_agree(parse_graph(before), graph))
+        fail("the outputs changed");
+    if (!graphs_agree(parse_graph(before), optimised(before, 2)))
+        fail("the outputs changed at -O2");
+}
+
+static void run_file(const char *path)
+{
+    const Blob *file = blob_map(path);
+    char *next = split(format("%.*s", (int)file->size, (const char *)file->data), "# case: ");
+    CU_ASSERT_PTR_NOT_NULL(next);
+    while (next) {
+        char *text = next;
+        next = split(text, "# case: ");
+        const char *problem = attempt(run_case, text);
+        if (problem)
+            fprintf(stderr, "\n%s: %s: %s\n", path, text, problem);
+        CU_ASSERT_PTR_NULL(problem);
+    }
+}
+
+TEST(each_graph_becomes_what_its_file_says)
+{
+    glob_t files;
+    CU_ASSERT_EQUAL(glob(NNC_TESTS_FOLDER "/passes/*.ir", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        run_file(files.gl_pathv[i]);
+    globfree(&files);
+}
