@@ -1,0 +1,36 @@
+#include "cli/driver.h"
+
+#include <string.h>
+
+#include "ir/text.h"
+#include "support/file.h"
+
+static CodegenOptions codegen_options(const CompileOptions *options)
+{
+    CodegenOptions codegen = {
+        .cpu = options->cpu,
+        .tuned_kernels = pass_is_on(&options->pipeline, "tuned-kernels"),
+        .reuse_memory = pass_is_on(&options->pipeline, "reuse-memory"),
+        .fast_convolution = pass_is_on(&options->pipeline, "fast-convolution"),
+        .output = options->emit == EMIT_LLVM  ? OUTPUT_LLVM
+                  : options->emit == EMIT_ASM ? OUTPUT_ASSEMBLY
+                                              : OUTPUT_ARTIFACT,
+    };
+    PUSH(codegen.build, (Property){"compiler", "nnc " NNC_VERSION});
+    PUSH(codegen.build, (Property){"flags", options->flags ? options->flags : ""});
+    return codegen;
+}
+
+CodeStatistics compile_model(const char *model, const char *output, const CompileOptions *options)
+{
+    Graph *graph = import_onnx(model, &options->import);
+    run_pipeline(graph, &options->pipeline);
+    if (options->emit == EMIT_IR || options->emit == EMIT_DOT) {
+        const char *text =
+            options->emit == EMIT_IR ? print_graph(graph, (PrintOptions){.origins = true}) : print_dot(graph);
+        write_file(output, text, strlen(text));
+        return (CodeStatistics){0};
+    }
+    CodegenOptions codegen = codegen_options(options);
+    return generate_code(graph, &codegen, output);
+}

@@ -1,0 +1,92 @@
+#include "codegen/cpu/cpu.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+#include <string.h>
+
+#include "runtime/abi.h"
+#include "support/text.h"
+
+#define X86 "x86_64-unknown-linux-gnu"
+
+enum { V2 = NNC_ABI_X86_64_V2, V3 = V2 | NNC_ABI_X86_64_V3, V4 = V3 | NNC_ABI_X86_64_V4, KIB = 1024 };
+
+typedef struct {
+    const char *needs;      /* LLVM's names of the features that this row adds to the one before */
+    const char *processors; /* that belong here */
+    Cpu cpu;
+} InstructionSet;
+
+static const InstructionSet sets[] = {
+    {"",
+     "x86-64 core2 k8",
+     {NULL, X86, "x86-64", NULL, 0, 4, 16, false, false, 256 * KIB, {{4, 2}, {3, 3}, {8, 1}}}},
+    {"cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3",
+     "x86-64-v2 nehalem westmere sandybridge ivybridge silvermont goldmont tremont btver2",
+     {NULL, X86, "x86-64-v2", NULL, V2, 4, 16, false, true, 256 * KIB, {{4, 2}, {3, 3}, {8, 1}}}},
+    {"avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave",
+     "x86-64-v3 haswell broadwell skylake alderlake raptorlake meteorlake sierraforest znver1 znver2 znver3",
+     {NULL, X86, "x86-64-v3", NULL, V3, 8, 16, true, true, 512 * KIB, {{6, 2}, {4, 3}, {8, 1}}}},
+    {"avx512f avx512bw avx512cd avx512dq avx512vl",
+     "x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server tigerlake sapphirerapids "
+     "emeraldrapids graniterapids znver4 znver5",
+     {NULL, X86, "x86-64-v4", NULL, V4, 16, 32, true, true, 1024 * KIB, {{6, 4}, {8, 3}, {8, 2}}}},
+};
+
+static bool lists(const char *words, const char *word)
+{
+    return strstr(format(" %s ", words), format(" %s ", word)) != NULL;
+}
+
+static void dispose_message(void *message)
+{
+    LLVMDisposeMessage(message);
+}
+
+static const char *take_message(char *message)
+{
+    defer(dispose_message, message);
+    return message;
+}
+
+static bool has_features(const char *present, const char *needs)
+{
+    for (const char *word = needs; *word;) {
+        int length = (int)strcspn(word, " ");
+        if (!strstr(present, format("+%.*s,", length, word)))
+            return false;
+        word += length + (word[length] == ' ');
+    }
+    return true;
+}
+
+static Cpu native_cpu(void)
+{
+    const char *triple = take_message(LLVMGetDefaultTargetTriple());
+    if (strncmp(triple, "x86_64", strlen("x86_64")) != 0)
+        fail("nnc generates code for x86-64 only, and this machine is %s", triple);
+    const char *present = format("%s,", take_message(LLVMGetHostCPUFeatures()));
+    int level = 0;
+    while (level + 1 < LENGTH(sets) && has_features(present, sets[level + 1].needs))
+        level++;
+    Cpu cpu = sets[level].cpu;
+    cpu.name = cpu.tuning = take_message(LLVMGetHostCPUName());
+    return cpu;
+}
+
+Cpu cpu_named(const char *name)
+{
+    if (!name || strcmp(name, "native") == 0)
+        return native_cpu();
+    Text known = {0};
+    for (int level = 0; level < LENGTH(sets); level++) {
+        if (!strchr(name, ' ') && lists(sets[level].processors, name)) {
+            Cpu cpu = sets[level].cpu;
+            cpu.name = name;
+            cpu.tuning = strcmp(name, cpu.baseline) == 0 ? "generic" : name;
+            return cpu;
+        }
+        text_print(&known, " %s", sets[level].processors);
+    }
+    fail("unknown processor '%s'; --cpu takes native or one of:%s", printable(name), text_string(&known));
+}

@@ -1,0 +1,186 @@
+/* Depthwise convolution. Vectors run along the channels. A task is one row of the result, done in blocks of
+ * neighbouring pixels, so that each input that is loaded serves every pixel whose window holds it.
+ *
+ * Padding stays in the input's expression. Blocks at the ends of the row get code of their own, and in the
+ * others the bounds of the loop prove the tests away. */
+#include "codegen/cpu/kernels.h"
+#include "ir/build.h"
+#include "ir/expand.h"
+#include "ir/index.h"
+#include "ir/rewrite.h"
+
+/* Pixels in a block, and taps along the row whose weights are held in registers. */
+enum { MAX_BLOCK = 8, MAX_HELD_TAPS = 7 };
+
+typedef struct {
+    Kernel *k;
+    const Node *node;
+    int lanes;
+    Index row;    /* the result's index but for the last two axes */
+    Shape window; /* its last axis runs along the row */
+} Depthwise;
+
+bool is_depthwise(const Node *node)
+{
+    Shape weights = node->fields.at[RIGHT].shape;
+    return node->attributes.groups > 1 && is_number(weights.at[weights.rank - 2], 1) &&
+           is_number(shape_last(weights), node->attributes.groups);
+}
+
+static bool is_contiguous_load(Field field, Expr *e)
+{
+    return is_strided_load(e) && index_stride(flatten(load_index(e), e->tensor->shape),
+                                              shape_last(index_over(field.shape))) == ex_index(1);
+}
+
+static bool is_zero_padded(const Expr *e)
+{
+    return e->op == GUARD && is_number(e->args[2], 0);
+}
+
+static Field channels_last(Field field, Expr *load)
+{
+    return is_contiguous_load(field, load) ? field : field_of(precompute(map(field.shape, field.element)));
+}
+
+Value *prepare_depthwise(const Node *node)
+{
+    Node *copy = node_copy(node);
+    Field x = node->fields.at[LEFT], w = node->fields.at[RIGHT];
+    copy->fields.at[LEFT] = channels_last(x, is_zero_padded(x.element) ? x.element->args[1] : x.element);
+    copy->fields.at[RIGHT] = channels_last(w, w.element);
+    return node_finish(copy);
+}
+
+/* The parts of a conjunction that do, or that do not, depend on either variable. */
+static Expr *conjuncts(Expr *condition, Index variables, bool dependent)
+{
+    if (condition->op == AND)
+        return ex_and(conjuncts(condition->args[0], variables, dependent),
+                      conjuncts(condition->args[1], variables, dependent));
+    bool depends = depends_on(condition, variables.at[0]) || depends_on(condition, variables.at[1]);
+    return depends == dependent ? condition : ex_bool(true);
+}
+
+/* Returns the test that a whole row of the input is not padding, and leaves the other tests in the field. */
+static Expr *split_padding(Field *x)
+{
+    Expr *e = x->element;
+    if (!is_zero_padded(e))
+        return ex_bool(true);
+    Index along_row = shape_range(index_over(x->shape), x->shape.rank - 2, x->shape.rank);
+    x->element = ex_guard(conjuncts(e->args[0], along_row, true), e->args[1], e->args[2]);
+    return conjuncts(e->args[0], along_row, false);
+}
+
+typedef struct {
+    Expr *first, *channels;
+    int pixels;
+    Expr *sums[MAX_BLOCK];
+} PixelBlock;
+
+static Index pixel_index(const Depthwise *d, const PixelBlock *block, int pixel)
+{
+    return shape_join(d->row, TUPLE(ex_plus(block->first, pixel), block->channels));
+}
+
+static Index tap_index(Index outer, Expr *tap)
+{
+    return shape_join(outer, TUPLE(tap, ex_index(0)));
+}
+
+/* Takes the inputs in order along the row, so that each is loaded once and soon done with. */
+static void slide(const Depthwise *d, const Node *node, const PixelBlock *block, Index outer, Expr *first_tap,
+                  int taps)
+{
+    int stride = node->attributes.strides[outer.rank], dilation = node->attributes.dilations[outer.rank];
+    Expr *weights[MAX_HELD_TAPS];
+    int done[MAX_HELD_TAPS] = {0}; /* the pixels that each tap has served */
+    for (int tap = 0; tap < taps; tap++)
+        weights[tap] =
+            let(d->k, conv_weight(node, pixel_index(d, block, 0), tap_index(outer, ex_plus(first_tap, tap))));
+    Expr *input = NULL, *held = NULL;
+    for (int step = 0; step < taps * block->pixels; step++) {
+        int tap = -1;
+        for (int t = 0; t < taps; t++)
+            if (done[t] < block->pixels &&
+                (tap < 0 || (int64_t)(done[t] - done[tap]) * stride < (int64_t)(tap - t) * dilation))
+                tap = t;
+        int pixel = done[tap]++;
+        Expr *next =
+            conv_input(node, pixel_index(d, block, pixel), tap_index(outer, ex_plus(first_tap, tap)));
+        if (is_number(next, 0))
+            continue;
+        held = next == input ? held : let(d->k, next);
+        input = next;
+        set(d->k, block->sums[pixel], ex_ternary(FMA, held, weights[tap], block->sums[pixel]));
+    }
+}
+
+static void add_window_row(const Depthwise *d, const PixelBlock *block, Index outer)
+{
+    Node *inner = node_copy(d->node), *padding = node_copy(d->node);
+    padding->fields.at[LEFT].element = split_padding(&inner->fields.at[LEFT]);
+    if (!begin_if(d->k, conv_input(padding, pixel_index(d, block, 0), tap_index(outer, ex_index(0)))))
+        return;
+    Expr *taps = shape_last(d->window);
+    if (is_constant(taps) && taps->low <= MAX_HELD_TAPS) {
+        slide(d, inner, block, outer, ex_index(0), (int)taps->low);
+    } else {
+        slide(d, inner, block, outer, begin_for(d->k, taps), 1);
+        end(d->k);
+    }
+    end(d->k);
+}
+
+static void write_block(const Depthwise *d, Expr *first, int pixels)
+{
+    Kernel *k = d->k;
+    Shape outer = shape_range(d->window, 0, d->window.rank - 1);
+    for (Strip s = strip(ex_index(d->node->attributes.groups), d->lanes); next_strip(k, &s);) {
+        PixelBlock block = {first, s.position, pixels};
+        for (int pixel = 0; pixel < pixels; pixel++)
+            block.sums[pixel] = let_vector(k, ex_number(F32, 0), d->lanes);
+        add_window_row(d, &block, begin_nest(k, outer));
+        end_nest(k, outer);
+        for (int pixel = 0; pixel < pixels; pixel++)
+            store_result(k, d->node, pixel_index(d, &block, pixel), block.sums[pixel]);
+    }
+}
+
+static void write_row(const Depthwise *d, Expr *length)
+{
+    Kernel *k = d->k;
+    int size = MAX_BLOCK;
+    if (is_constant(length))
+        size = (int)ex_ceildiv(length, ex_ceildiv(length, ex_index(MAX_BLOCK)))->low;
+    Expr *before_last = ex_max(ex_floordiv(ex_plus(length, -1), ex_index(size)), ex_index(0));
+    if (begin_if(k, ex_lt(ex_index(0), before_last))) {
+        write_block(d, ex_index(0), size);
+        end(k);
+    }
+    if (before_last->high > 1) {
+        write_block(d, ex_times(ex_plus(begin_for(k, ex_plus(before_last, -1)), 1), size), size);
+        end(k);
+    }
+    Expr *first = ex_times(before_last, size), *rest = ex_sub(length, first);
+    if (is_constant(rest)) {
+        write_block(d, first, (int)rest->low);
+    } else {
+        write_block(d, ex_add(first, begin_for(k, rest)), 1);
+        end(k);
+    }
+}
+
+Kernel *depthwise_kernel(const Node *node, const Cpu *cpu)
+{
+    Shape shape = node->fields.at[RESULT].shape;
+    int along = shape.rank - 2;
+    Depthwise d = {kernel_new("depthwise"), node, cpu->lanes,
+                   .window = shape_range(node->fields.at[RIGHT].shape, 0, along)};
+    Expr *vectors = ex_mul(shape.at[along], ex_ceildiv(shape_last(shape), ex_index(cpu->lanes)));
+    d.row =
+        kernel_tasks(d.k, shape_range(shape, 0, along), ex_mul(vectors, ex_plus(element_count(d.window), 8)));
+    write_row(&d, shape.at[along]);
+    return d.k;
+}

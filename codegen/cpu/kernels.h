@@ -1,0 +1,44 @@
+/* The CPU's own kernels for named operations on F32. Each has two halves: prepare_ rewrites the node into an
+ * equivalent whose fields have the form that the kernel wants, and the other generates the kernel. */
+#ifndef NNC_CODEGEN_CPU_KERNELS_H
+#define NNC_CODEGEN_CPU_KERNELS_H
+
+#include "codegen/cpu/tile.h"
+
+/* operands.c. What these build is computed now if it is constant, and otherwise at run time. */
+
+/* The same field as a strided load, copied if it has to be. */
+Field as_strided(Field field);
+
+/* The same field [batch..., depth..., groups * columns], stored as panels of `width` columns: each holds all
+ * of the depth, and is padded with zeros. */
+Field as_panels(Field field, int batch_rank, int groups, int width);
+
+/* A field [batch..., depth, columns] as the tile's B: in panels, unless it already serves as it is. */
+Field as_right_operand(Field field, const Cpu *cpu, Expr *rows);
+
+Value *precompute(Value *value);
+
+/* product.c */
+Value *prepare_matmul(const Node *node, const Cpu *cpu);
+Kernels matmul_kernels(const Node *node, const Cpu *cpu);
+Value *prepare_conv(const Node *node, const Cpu *cpu);
+Kernels conv_kernels(const Node *node, const Cpu *cpu);
+
+/* depthwise.c */
+bool is_depthwise(const Node *node);
+Value *prepare_depthwise(const Node *node);
+Kernel *depthwise_kernel(const Node *node, const Cpu *cpu);
+
+/* rows.c */
+Kernel *softmax_kernel(const Node *node, const Cpu *cpu);
+Kernel *norm_kernel(const Node *node, const Cpu *cpu);
+
+/* Replaces a row of scratch by the exponentials of its elements less the largest; returns their sum. */
+Expr *exponentiate_row(Kernel *k, Value *scratch, Index row, Expr *length, int lanes);
+
+/* attention.c */
+Value *prepare_attention(const Node *node, const Cpu *cpu);
+Kernel *attention_kernel(const Node *node, const Cpu *cpu);
+
+#endif

@@ -1,0 +1,106 @@
+/* Putting operands into the layouts that kernels read fastest. A layout is only another expression for the
+ * same field, so the graph keeps its meaning, and the evaluator does the packing of weights. */
+#include "codegen/cpu/kernels.h"
+#include "ir/build.h"
+#include "ir/evaluate.h"
+#include "ir/index.h"
+#include "ir/rewrite.h"
+
+/* From this many rows on, copying a right operand into panels pays even if it could be read where it is. */
+enum { ROWS_WORTH_PACKING = 256 };
+
+Value *precompute(Value *value)
+{
+    return can_evaluate(value->node) ? evaluate_node(value->node) : value;
+}
+
+/* How far apart in memory the field's neighbours along each axis are, judging by its largest operand. */
+static void likely_strides(Field field, int64_t *strides)
+{
+    Expr *position = flatten(index_over(field.shape), field.shape);
+    int64_t largest = -1;
+    Exprs loads = ex_find(field.element, LOAD);
+    EACH (load, loads) {
+        if (likely_value(element_count(load->tensor->shape)) > largest) {
+            largest = likely_value(element_count(load->tensor->shape));
+            position = flatten(load_index(load), load->tensor->shape);
+        }
+    }
+    Index index = index_over(field.shape);
+    for (int axis = 0; axis < index.rank; axis++) {
+        Expr *stride = index_stride(position, index.at[axis]);
+        strides[axis] = stride ? likely_value(stride) : 0;
+    }
+}
+
+/* The axes, outermost in memory first. One whose stride is not known stays after the one before it. */
+static void memory_order(Field field, int *order)
+{
+    int64_t strides[MAX_RANK];
+    likely_strides(field, strides);
+    for (int axis = 0; axis < field.shape.rank; axis++) {
+        if (strides[axis] <= 0)
+            strides[axis] = axis > 0 ? strides[axis - 1] : INT64_MAX;
+        int at = axis;
+        for (; at > 0 && strides[order[at - 1]] < strides[axis]; at--)
+            order[at] = order[at - 1];
+        order[at] = axis;
+    }
+}
+
+Field as_strided(Field field)
+{
+    if (is_strided_load(field.element))
+        return field;
+    int order[MAX_RANK];
+    memory_order(field, order);
+    Shape shape = shape_permute(field.shape, order);
+    Index variables = index_over(shape), source = variables;
+    for (int axis = 0; axis < shape.rank; axis++)
+        source.at[order[axis]] = variables.at[axis];
+    Value *copy = precompute(map(shape, field_at(field, source)));
+    return (Field){field.shape, ex_load(copy, shape_permute(index_over(field.shape), order))};
+}
+
+Field as_panels(Field field, int batch_rank, int groups, int width)
+{
+    int last = field.shape.rank - 1;
+    Index index = index_over(field.shape);
+    Shape batch = shape_range(field.shape, 0, batch_rank), depth = shape_range(field.shape, batch_rank, last);
+    for (int axis = 0; axis < batch_rank; axis++)
+        if (!depends_on(field.element, index.at[axis]))
+            batch.at[axis] = ex_index(1);
+    Expr *columns = ex_floordiv(shape_last(field.shape), ex_index(groups)), *across = ex_index(width);
+    Shape panels = shape_join(batch, TUPLE(ex_index(groups), ex_ceildiv(columns, across)));
+    Shape shape = shape_append(shape_join(panels, depth), across);
+
+    Index at = index_over(shape);
+    Expr *column = ex_add(ex_mul(at.at[batch_rank + 1], across), shape_last(at));
+    Index source = shape_join(shape_range(at, 0, batch_rank), shape_range(at, panels.rank, at.rank - 1));
+    Expr *element = field_at(field, shape_append(source, ex_add(ex_mul(at.at[batch_rank], columns), column)));
+    Value *packed = precompute(map(shape, ex_guard(ex_lt(column, columns), element, ex_number(F32, 0))));
+
+    Expr *group = groups > 1 ? ex_floordiv(index.at[last], columns) : ex_index(0);
+    column = groups > 1 ? ex_mod(index.at[last], columns) : index.at[last];
+    at = shape_join(shape_range(index, 0, batch_rank), TUPLE(group, ex_floordiv(column, across)));
+    at = shape_append(shape_join(at, shape_range(index, batch_rank, last)), ex_mod(column, across));
+    return (Field){field.shape, ex_load(packed, at)};
+}
+
+static bool serves_as_it_is(Field field, const Cpu *cpu, Expr *rows)
+{
+    Expr *load = field.element, *columns = shape_last(field.shape);
+    return is_strided_load(load) && load->tensor->node->op != OP_CONST &&
+           likely_value(rows) < ROWS_WORTH_PACKING && is_constant(columns) &&
+           columns->low % cpu->lanes == 0 &&
+           index_stride(flatten(load_index(load), load->tensor->shape),
+                        shape_last(index_over(field.shape))) == ex_index(1);
+}
+
+Field as_right_operand(Field field, const Cpu *cpu, Expr *rows)
+{
+    if (serves_as_it_is(field, cpu, rows))
+        return field;
+    return as_panels(field, field.shape.rank - 2, 1,
+                     choose_tile(cpu, shape_last(field.shape)).vectors * cpu->lanes);
+}

@@ -1,0 +1,255 @@
+/* Matmul and convolution: both are batches of products, cut into tasks of register tiles.
+ *
+ * A convolution is a product whose rows are pixels and whose depth is the window and the input channels. Its
+ * input is read where it lies, and each of its groups is one product of the batch. */
+#include <stdlib.h>
+
+#include "codegen/cpu/kernels.h"
+#include "ir/expand.h"
+#include "support/text.h"
+
+/* Up to this many rows, each is done alone with wide tiles: a taller tile would mostly repeat them. */
+enum { FEW_ROWS = 2 };
+
+/* A product for each index of the batch, whose axes are variables in its expressions. */
+typedef struct {
+    Index batch;
+    Product product;
+} Products;
+
+typedef Products Describe(Kernel *k, const Node *node);
+
+typedef struct {
+    Kernel *k;
+    const Cpu *cpu;
+    Index batch;
+    Product product;
+    Expr *rows, *columns, *depth, *panels;
+    TileShape shape;
+} Schedule;
+
+static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cpu, Describe *describe)
+{
+    Kernel *k = kernel_new(name);
+    Products products = describe(k, node);
+    Schedule s = {k, cpu, products.batch, lower_product(k, products.product)};
+    Shape extents = extents_of(TUPLE(s.product.row, s.product.column));
+    s.rows = extents.at[0];
+    s.columns = extents.at[1];
+    s.depth = element_count(extents_of(s.product.depth));
+    s.shape = choose_tile(cpu, s.columns);
+    s.panels = ex_ceildiv(s.columns, ex_index((int64_t)s.shape.vectors * cpu->lanes));
+    return s;
+}
+
+/* Makes tasks of the batch and of `grid`, each of about `tiles` tiles. Returns the task's index in the grid.
+ */
+static Index make_tasks(Schedule *s, Shape grid, Expr *tiles)
+{
+    Expr *cost = ex_times(ex_mul(ex_plus(s->depth, 8), tiles), (int64_t)s->shape.rows * s->shape.vectors);
+    Index task = kernel_tasks(s->k, shape_join(extents_of(s->batch), grid), cost);
+    s->product = instantiate_product(s->product, s->batch, shape_range(task, 0, s->batch.rank));
+    return shape_range(task, s->batch.rank, task.rank);
+}
+
+static void write_tiles(const Schedule *s, RowSplit split, Expr *tile, Expr *panel, Lookahead lookahead)
+{
+    Rows rows;
+    Columns columns;
+    for (int height = 0; height < 2; height++) {
+        if (!begin_rows(s->k, split, tile, height, &rows))
+            continue;
+        for (int width = 0; width < 2; width++) {
+            if (begin_columns(s->k, s->columns, s->shape.vectors, s->cpu->lanes, panel, width, &columns)) {
+                write_tile(s->k, &s->product, rows, columns, lookahead);
+                end(s->k);
+            }
+        }
+        end(s->k);
+    }
+}
+
+/* While all of B stays in the cache, a task is one tile of rows against all of it. */
+static void sweep_panels(Schedule *s)
+{
+    RowSplit split = split_rows(s->rows, s->shape.rows);
+    Expr *tile = make_tasks(s, TUPLE(split.tiles), s->panels).at[0];
+    write_tiles(s, split, tile, begin_for(s->k, s->panels), (Lookahead){0});
+    end(s->k);
+}
+
+/* Weights come from memory. So each of a block's tiles fetches its share of the panel that comes next. */
+static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, int64_t tiles)
+{
+    if (!is_constant(s->depth))
+        return (Lookahead){0};
+    int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes,
+            share = (s->depth->low * width + tiles - 1) / tiles;
+    Expr *read = ex_replace(s->product.b, s->product.column, ex_times(ex_plus(panel, 1), width));
+    for (int axis = 0; axis < s->product.depth.rank; axis++)
+        read = ex_replace(read, s->product.depth.at[axis], ex_index(0));
+    return (Lookahead){ex_read(F32, (int)read->id, ex_add(read->args[0], ex_times(tile, share))), share};
+}
+
+static int knob(const char *name, int otherwise)
+{
+    return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
+/* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
+static void sweep_rows(Schedule *s, int64_t row_bytes)
+{
+    RowSplit split = split_rows(s->rows, s->shape.rows);
+    int64_t most = s->cpu->cache_bytes / 100 * knob("ABLOCK", 50) / (row_bytes * s->shape.rows + 1);
+    most = most > knob("MINTILES", 12) ? most : knob("MINTILES", 12);
+    Expr *blocks = ex_ceildiv(split.tiles, ex_index(most));
+    Expr *per_block = ex_ceildiv(split.tiles, ex_max(blocks, ex_index(1)));
+    Index task = make_tasks(s, TUPLE(blocks, s->panels), per_block);
+    Expr *first = ex_mul(task.at[0], per_block);
+    Expr *tile = begin_for(s->k, ex_min(per_block, ex_sub(split.tiles, first)));
+    int64_t likely_tiles = likely_value(per_block);
+    write_tiles(s, split, ex_add(first, tile), task.at[1],
+                knob("PREFETCH", 1) ? next_panel(s, task.at[1], tile, likely_tiles > 0 ? likely_tiles : 1)
+                                    : (Lookahead){0});
+    end(s->k);
+}
+
+/* One row is bound by loading B, so it takes several panels at once to have enough sums in flight. */
+static void sweep_single_rows(Schedule *s)
+{
+    Kernel *k = s->k;
+    int lanes = s->cpu->lanes, together = MAX_TILE_VECTORS / s->shape.vectors * s->shape.vectors;
+    Index task = make_tasks(s, TUPLE(ex_ceildiv(s->columns, ex_index((int64_t)together * lanes)), s->rows),
+                            ex_index(2));
+    Columns columns;
+    for (int width = 0; width < 2; width++) {
+        if (begin_columns(k, s->columns, together, lanes, task.at[0], width, &columns)) {
+            write_tile(k, &s->product, (Rows){{task.at[1]}, 1}, columns, (Lookahead){0});
+            end(k);
+        }
+    }
+}
+
+/* Whether there can be few rows, with no symbol 0. */
+static bool may_be_few(Expr *rows)
+{
+    Exprs symbols = ex_find(rows, SYMBOL);
+    EACH (symbol, symbols)
+        rows = ex_replace(rows, symbol, ex_index(symbol->low > 1 ? symbol->low : 1));
+    return rows->low <= FEW_ROWS;
+}
+
+static Kernels product_kernels(const char *name, const Node *node, const Cpu *cpu, Describe *describe,
+                               int64_t row_bytes)
+{
+    Kernels kernels = {0};
+    Schedule s = begin_schedule(name, node, cpu, describe);
+    if (is_constant(s.columns) && may_be_few(s.rows)) {
+        Schedule single = begin_schedule(format("%s_row", name), node, cpu, describe);
+        single.k->condition = ex_le(s.rows, ex_index(FEW_ROWS));
+        s.k->condition = ex_not(single.k->condition);
+        sweep_single_rows(&single);
+        PUSH(kernels, single.k);
+    }
+    if (likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <=
+        cpu->cache_bytes / 100 * knob("BFIT", 25))
+        sweep_panels(&s);
+    else
+        sweep_rows(&s, row_bytes);
+    PUSH(kernels, s.k);
+    return kernels;
+}
+
+static Product finish_product(const Node *node, Product product, Index index)
+{
+    product.place = result_place(node, index);
+    product.value = result_value(node, index, ex_acc(F32));
+    return product;
+}
+
+/* Matmul. */
+
+/* The batch axes that B does not depend on, from the last one back, are only more rows. */
+static int own_batch_rank(Field right)
+{
+    int rank = right.shape.rank - 2;
+    while (rank > 0 && !depends_on(right.element, index_over(right.shape).at[rank - 1]))
+        rank--;
+    return rank;
+}
+
+static Shape row_axes(const Node *node)
+{
+    Shape shape = node->fields.at[RESULT].shape;
+    return shape_range(shape, own_batch_rank(node->fields.at[RIGHT]), shape.rank - 1);
+}
+
+static Products describe_matmul(Kernel *k, const Node *node)
+{
+    Field left = node->fields.at[LEFT], right = node->fields.at[RIGHT];
+    int last = left.shape.rank - 1;
+    Index batch = new_variables(k, shape_range(left.shape, 0, own_batch_rank(right)));
+    Index v = new_variables(
+        k, TUPLE(element_count(row_axes(node)), shape_last(right.shape), shape_last(left.shape)));
+    Product product = {.row = v.at[0], .column = v.at[1], .depth = TUPLE(v.at[2])};
+    Index index = shape_append(shape_join(batch, unflatten(product.row, row_axes(node))), product.column);
+    product.a = field_at(left, shape_with(index, last, v.at[2]));
+    product.b = field_at(right, shape_with(index, last - 1, v.at[2]));
+    return (Products){batch, finish_product(node, product, index)};
+}
+
+Value *prepare_matmul(const Node *node, const Cpu *cpu)
+{
+    Node *copy = node_copy(node);
+    copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
+    copy->fields.at[RIGHT] = as_right_operand(node->fields.at[RIGHT], cpu, element_count(row_axes(node)));
+    return node_finish(copy);
+}
+
+Kernels matmul_kernels(const Node *node, const Cpu *cpu)
+{
+    int64_t row_bytes = likely_value(shape_last(node->fields.at[LEFT].shape)) * (int64_t)sizeof(float);
+    return product_kernels("matmul", node, cpu, describe_matmul, row_bytes);
+}
+
+/* Convolution. */
+
+static Expr *filters_per_group(const Node *node)
+{
+    return ex_floordiv(shape_last(node->fields.at[RIGHT].shape), ex_index(node->attributes.groups));
+}
+
+static Products describe_conv(Kernel *k, const Node *node)
+{
+    Shape shape = node->fields.at[RESULT].shape, pixels = shape_range(shape, 0, shape.rank - 1);
+    Index v = new_variables(
+        k, TUPLE(ex_index(node->attributes.groups), element_count(pixels), filters_per_group(node)));
+    Product product = {.row = v.at[1], .column = v.at[2]};
+    product.depth = new_variables(k, shape_range(node->fields.at[RIGHT].shape, 0, shape.rank - 1));
+    Expr *filter = ex_add(ex_mul(v.at[0], filters_per_group(node)), product.column);
+    Index index = shape_append(unflatten(product.row, pixels), filter);
+    product.a = conv_input(node, index, product.depth);
+    product.b = conv_weight(node, index, product.depth);
+    return (Products){TUPLE(v.at[0]), finish_product(node, product, index)};
+}
+
+Value *prepare_conv(const Node *node, const Cpu *cpu)
+{
+    Node *copy = node_copy(node);
+    int width = choose_tile(cpu, filters_per_group(node)).vectors * cpu->lanes;
+    copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
+    copy->fields.at[RIGHT] = as_panels(node->fields.at[RIGHT], 0, node->attributes.groups, width);
+    return node_finish(copy);
+}
+
+Kernels conv_kernels(const Node *node, const Cpu *cpu)
+{
+    /* Windows overlap, so a pixel brings in only what the strides skip. */
+    Shape weights = node->fields.at[RIGHT].shape;
+    int64_t row_bytes = likely_value(weights.at[weights.rank - 2]) * (int64_t)sizeof(float);
+    for (int axis = 0; axis < weights.rank - 2; axis++) {
+        int64_t window = likely_value(weights.at[axis]), stride = node->attributes.strides[axis];
+        row_bytes *= window < stride ? window : stride;
+    }
+    return product_kernels("conv", node, cpu, describe_conv, row_bytes);
+}

@@ -1,0 +1,82 @@
+#include "codegen/cpu/select.h"
+
+#include <assert.h>
+
+#include "codegen/cpu/kernels.h"
+#include "codegen/primitives.h"
+#include "ir/build.h"
+#include "ir/expand.h"
+#include "ir/rewrite.h"
+
+static bool has_empty_field(const Node *node)
+{
+    EACH (field, node->fields)
+        if (is_number(element_count(field.shape), 0))
+            return true;
+    return false;
+}
+
+static bool has_tuned_kernel(const Node *node, const CpuTarget *target)
+{
+    return target->tuned && (node->op == OP_CONCAT || (acc_type(node) == F32 && !has_empty_field(node)));
+}
+
+/* A scatter updates its result in place, so an epilogue has to wait for a map of its own. */
+static Value *split_epilogue(const Node *node)
+{
+    Field result = node->fields.at[RESULT];
+    Node *bare = node_copy(node);
+    bare->fields.at[RESULT].element = ex_acc(acc_type(node));
+    return map(result.shape,
+               ex_replace(result.element, ex_acc(acc_type(node)), field_of(node_finish(bare)).element));
+}
+
+static Value *prepare_node(Node *node, void *context)
+{
+    const CpuTarget *target = context;
+    if (node->op == OP_SCATTER && has_epilogue(node))
+        return split_epilogue(node);
+    if (!has_property(node, NAMED))
+        return NULL;
+    if (!has_tuned_kernel(node, target))
+        return expand(node);
+    switch (node->op) {
+    case OP_MATMUL: return prepare_matmul(node, &target->cpu);
+    case OP_CONV: return is_depthwise(node) ? prepare_depthwise(node) : prepare_conv(node, &target->cpu);
+    case OP_ATTENTION: return prepare_attention(node, &target->cpu);
+    default: return NULL;
+    }
+}
+
+void prepare_for_cpu(Graph *graph, const CpuTarget *target)
+{
+    rewrite_graph(graph, prepare_node, (void *)target);
+    remove_dead_nodes(graph);
+}
+
+static Kernels only(Kernel *kernel)
+{
+    Kernels kernels = {0};
+    PUSH(kernels, kernel);
+    return kernels;
+}
+
+Kernels cpu_kernels(const Node *node, const void *context)
+{
+    const CpuTarget *target = context;
+    const Cpu *cpu = &target->cpu;
+    int lanes = target->tuned ? cpu->lanes : 1;
+    switch (node->op) {
+    case OP_MAP: return only(map_kernel(node, lanes));
+    case OP_REDUCE: return only(reduce_kernel(node, lanes));
+    case OP_SCAN: return only(scan_kernel(node));
+    case OP_SORT: return only(sort_kernel(node));
+    case OP_SCATTER: return scatter_kernels(node, lanes);
+    case OP_CONCAT: return concat_kernels(node, lanes);
+    case OP_MATMUL: return matmul_kernels(node, cpu);
+    case OP_CONV: return is_depthwise(node) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
+    case OP_SOFTMAX: return only(softmax_kernel(node, cpu));
+    case OP_NORM: return only(norm_kernel(node, cpu));
+    default: assert(node->op == OP_ATTENTION); return only(attention_kernel(node, cpu));
+    }
+}

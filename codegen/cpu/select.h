@@ -1,0 +1,20 @@
+/* Which kernel runs each node on the CPU. A named operation that no kernel here accepts is expanded. */
+#ifndef NNC_CODEGEN_CPU_SELECT_H
+#define NNC_CODEGEN_CPU_SELECT_H
+
+#include "codegen/cpu/cpu.h"
+#include "codegen/kernel.h"
+
+typedef struct {
+    Cpu cpu;
+    bool tuned;
+    bool fast_convolution;
+} CpuTarget;
+
+/* Rewrites the graph so that cpu_kernels can take every node. */
+void prepare_for_cpu(Graph *graph, const CpuTarget *target);
+
+/* The target is a CpuTarget. */
+Kernels cpu_kernels(const Node *node, const void *target);
+
+#endif

@@ -1,0 +1,67 @@
+/* The register tile: the one inner loop behind matmul, convolution and attention.
+ *
+ * A tile keeps a few rows by a few vectors of a product in registers. Each step of the sum broadcasts one
+ * element of A for each row and loads one vector of B for each vector of columns. The operands are
+ * expressions, so the tile neither knows nor cares whether a row is a pixel, or a step is a tap of a window.
+ */
+#ifndef NNC_CODEGEN_CPU_TILE_H
+#define NNC_CODEGEN_CPU_TILE_H
+
+#include "codegen/cpu/cpu.h"
+#include "codegen/kernel.h"
+
+/* place(row, column) = value(acc = the sum over `depth` of a(row, depth) * b(depth, column)). */
+typedef struct {
+    Expr *row, *column; /* variables, as are the axes of the depth */
+    Index depth;
+    Expr *a; /* a strided load */
+    Expr *b; /* a load that is contiguous within a panel of columns, and can be read to that panel's end */
+    Expr *place, *value;
+} Product;
+
+/* Lowers the expressions, and merges the axes of the depth where it can. */
+Product lower_product(Kernel *k, Product product);
+Product instantiate_product(Product product, Index variables, Index values);
+
+/* The tile shape that wastes least on this many columns. */
+TileShape choose_tile(const Cpu *cpu, Expr *columns);
+
+/* Rows are cut into tiles of two heights that differ by one, so that no tile is much too low to be efficient.
+ */
+typedef struct {
+    Expr *rows, *tiles;
+    Expr *tall_tiles; /* these come first */
+    int height;       /* of those */
+    bool exact;       /* otherwise the last tile may reach past the last row */
+} RowSplit;
+
+RowSplit split_rows(Expr *rows, int max_height);
+
+typedef struct {
+    Expr *at[MAX_TILE_ROWS]; /* a row past the last repeats the last */
+    int count;
+} Rows;
+
+/* For `variant` 0 and 1 in turn: opens a block that runs if the tile has that height, unless it never does.
+ */
+bool begin_rows(Kernel *k, RowSplit split, Expr *tile, int variant, Rows *rows);
+
+typedef struct {
+    Expr *first;
+    int vectors, lanes;
+    Expr *valid; /* how many of the columns exist; may be more than the tile has */
+} Columns;
+
+/* Likewise for a whole panel and for the last, narrower one. */
+bool begin_columns(Kernel *k, Expr *columns, int vectors, int lanes, Expr *panel, int variant,
+                   Columns *chosen);
+
+/* A stretch of B to fetch into the cache, evenly, while the tile runs. */
+typedef struct {
+    Expr *first; /* a lowered read, or NULL */
+    int64_t elements;
+} Lookahead;
+
+void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead);
+
+#endif

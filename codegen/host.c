@@ -1,0 +1,182 @@
+/* The steps that the host program is made of. */
+#include "codegen/host.h"
+
+#include <assert.h>
+
+#include "codegen/memory.h"
+#include "ir/build.h"
+#include "runtime/abi.h"
+#include "support/text.h"
+
+/* The least work, in vector operations, that repays handing it to another thread. */
+enum { MIN_SHARED_COST = 8000 };
+
+Expr *host_variable(void)
+{
+    return ex_symbol("host", INT64_MIN, INT64_MAX, 0);
+}
+
+void host_set(Host *host, Expr *symbol, Expr *value)
+{
+    write_statement(&host->code, (Stmt){STMT_SET, .target = symbol, .value = host_lower(host, value)});
+}
+
+Expr *host_let(Host *host, Expr *value)
+{
+    Expr *variable = host_variable();
+    host_set(host, variable, value);
+    return variable;
+}
+
+static Expr *weight_address(Host *host, Blob *data)
+{
+    Expr *address = table_get(&host->weights, data);
+    if (address)
+        return address;
+    Manifest *manifest = &host->program->manifest;
+    int64_t offset = (manifest->weight_bytes + NNC_ABI_ALIGNMENT - 1) / NNC_ABI_ALIGNMENT * NNC_ABI_ALIGNMENT;
+    PUSH(manifest->weights, (Weight){data, offset});
+    manifest->weight_bytes = offset + (int64_t)data->size;
+    address = ex_plus(ex_read(INDEX, CALL_BUFFER, ex_index(offsetof(nnc_abi_call, weights) / 8)), offset);
+    table_put(&host->weights, data, address);
+    return address;
+}
+
+Expr *address_of(Host *host, Value *value)
+{
+    value = storage_of(value);
+    if (value->node->op == OP_CONST)
+        return weight_address(host, value->node->attributes.data);
+    Expr *address = table_get(&host->addresses, value);
+    assert(address);
+    return address;
+}
+
+void set_address(Host *host, const Value *value, Expr *address)
+{
+    table_put(&host->addresses, value, address);
+}
+
+static Expr *lower_load(Expr *e, void *host)
+{
+    if (e->op != LOAD)
+        return e;
+    Expr *offset = ex_times(flatten(load_index(e), e->tensor->shape), dtype_bytes(e->dtype));
+    return ex_read(e->dtype, ADDRESS_SPACE, ex_add(address_of(host, e->tensor), offset));
+}
+
+Expr *host_lower(Host *host, Expr *e)
+{
+    return ex_rewrite(e, OP_BIT(LOAD), lower_load, host);
+}
+
+Expr *new_block(Host *host, int64_t bound)
+{
+    PUSH(host->program->manifest.block_bounds, bound);
+    return ex_index(host->program->manifest.block_bounds.count - 1);
+}
+
+void host_reserve(Host *host, Expr *address, Expr *block, Expr *bytes, Expr *keep)
+{
+    write_statement(&host->code, (Stmt){STMT_RESERVE, address, .arguments = EXPRS_OF(block, bytes, keep)});
+}
+
+static const char *describe_origin(const Node *node)
+{
+    const Origin *origin = node->origin;
+    while (origin && origin->first)
+        origin = origin->first;
+    return origin ? format("node '%s' (%s)", printable(origin->name), printable(origin->type))
+                  : ops[node->op].name;
+}
+
+Expr *new_message(Host *host, const Node *node, const char *text)
+{
+    Text message = {0};
+    for (const char *c = describe_origin(node); *c; c++)
+        text_append(&message, *c == '{' ? "{{" : c, *c == '{' ? 2 : 1);
+    text_print(&message, ": %s", text);
+    PUSH(host->program->manifest.messages, text_string(&message));
+    return ex_index(host->program->manifest.messages.count - 1);
+}
+
+void host_check(Host *host, const Node *node, Expr *condition, const char *text, Expr *first, Expr *second)
+{
+    if (is_true(condition))
+        return;
+    Stmt *test = write_statement(&host->code, (Stmt){STMT_IF, .value = ex_not(host_lower(host, condition))});
+    Exprs report = EXPRS_OF(new_message(host, node, text), first, second);
+    for (int i = 1; i < report.count; i++)
+        report.at[i] = host_lower(host, report.at[i]);
+    open_block(&host->code, &test->body);
+    write_statement(&host->code, (Stmt){STMT_FAIL, .arguments = report});
+    close_block(&host->code);
+}
+
+void check_size(Host *host, const Value *value)
+{
+    const double limit = 0x1p44; /* far beyond any memory, yet sums of many such sizes do not overflow */
+    if ((double)element_count(value->shape)->high < limit)
+        return;
+    Expr *count = ex_number(F64, 1);
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        count = ex_mul(count, ex_cast(F64, value->shape.at[axis]));
+    host_check(host, value->node, ex_lt(count, ex_number(F64, limit)),
+               "its result would be too large for memory", ex_index(0), ex_index(0));
+}
+
+static int kernel_number(Host *host, Kernel *kernel)
+{
+    const char *key = kernel_finish(kernel);
+    int *number = table_get_name(&host->kernel_numbers, key);
+    if (!number) {
+        number = duplicate(&host->program->kernels.count, 1, sizeof(int));
+        table_put_name(&host->kernel_numbers, key, number);
+        PUSH(host->program->kernels, kernel);
+    }
+    return *number;
+}
+
+static void note_scratch(Manifest *manifest, Expr *bytes)
+{
+    int64_t bound = size_bound(bytes);
+    if (manifest->scratch_bound != NNC_ABI_UNBOUNDED &&
+        (bound == NNC_ABI_UNBOUNDED || bound > manifest->scratch_bound))
+        manifest->scratch_bound = bound;
+}
+
+void host_launch(Host *host, const Node *node, Kernel *kernel)
+{
+    if (is_number(kernel->tasks, 0) || is_false(kernel->condition))
+        return;
+    Manifest *manifest = &host->program->manifest;
+    int number = kernel_number(host, kernel);
+    note_scratch(manifest, kernel->scratch_bytes);
+    Expr *grain = ex_ceildiv(ex_index(MIN_SHARED_COST), ex_max(kernel->task_cost, ex_index(1)));
+    Exprs arguments = EXPRS_OF(ex_index(manifest->sites.count), kernel->tasks, grain, kernel->scratch_bytes);
+    PUSH(manifest->sites,
+         format("%s_%d for %s", host->program->kernels.at[number]->name, number, describe_origin(node)));
+    EACH (buffer, kernel->buffers)
+        PUSH(arguments, address_of(host, buffer));
+    EACH (symbol, kernel->symbols)
+        PUSH(arguments, symbol);
+    open_block(&host->code, &write_statement(&host->code, (Stmt){STMT_IF, .value = kernel->condition})->body);
+    write_statement(&host->code, (Stmt){STMT_LAUNCH, .arguments = arguments, .kernel = number});
+    close_block(&host->code);
+}
+
+void host_compute(Host *host, const Node *node)
+{
+    if (is_number(element_count(node->results.at[0]->shape), 0))
+        return;
+    Kernels kernels = host->backend->kernels_for(node, host->backend->context);
+    EACH (kernel, kernels)
+        host_launch(host, node, kernel);
+}
+
+void host_copy(Host *host, Expr *address, Value *value)
+{
+    Value *copy = map(value->shape, field_of(value).element);
+    set_address(host, copy, address);
+    host_compute(host, copy->node);
+}

@@ -1,0 +1,47 @@
+/* The state of writing the host program, shared by its straight code (program.c, host.c) and its control flow
+ * (control.c). */
+#ifndef NNC_CODEGEN_HOST_H
+#define NNC_CODEGEN_HOST_H
+
+#include "codegen/program.h"
+
+typedef struct {
+    const Backend *backend;
+    Program *program;
+    Writer code;
+    Table addresses;      /* by the value that a reshape chain starts from */
+    Table weights;        /* addresses by blob */
+    Table outputs;        /* the port of each value that is computed straight into an output */
+    Table kernel_numbers; /* by key */
+    Expr *message;        /* tells a check's kernel what to report, so that equal checks share one */
+} Host;
+
+Expr *host_variable(void);
+void host_set(Host *host, Expr *symbol, Expr *value); /* the value may load */
+Expr *host_let(Host *host, Expr *value);
+
+Expr *address_of(Host *host, Value *value);
+void set_address(Host *host, const Value *value, Expr *address);
+
+/* Turns loads into reads of their addresses. */
+Expr *host_lower(Host *host, Expr *e);
+
+/* Returns the number of a new block of memory that is never asked for more than `bound` bytes. */
+Expr *new_block(Host *host, int64_t bound);
+void host_reserve(Host *host, Expr *address, Expr *block, Expr *bytes, Expr *keep);
+
+Expr *new_message(Host *host, const Node *node, const char *text);
+void host_check(Host *host, const Node *node, Expr *condition, const char *text, Expr *first, Expr *second);
+
+/* Fails the run if the size of the value, which is about to be given memory, overflows. */
+void check_size(Host *host, const Value *value);
+
+void host_launch(Host *host, const Node *node, Kernel *kernel);
+void host_compute(Host *host, const Node *node);
+void host_copy(Host *host, Expr *address, Value *value);
+
+void write_region(Host *host, Region *region);
+void write_if(Host *host, const Node *node);
+void write_loop(Host *host, const Node *node);
+
+#endif

@@ -1,0 +1,193 @@
+/* Modules are built on the session's thread, then optimised and compiled side by side. How kernels are shared
+ * out among modules does not depend on the machine, so neither does the artifact. */
+#include "codegen/llvm/llvm.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "codegen/llvm/emitter.h"
+
+#define ENTRY "nnc_entry"
+
+/* Kernels arrive vectorised and unrolled, so little is left for LLVM but hoisting and instruction selection.
+ */
+#define PASSES                                                                                               \
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse)"
+
+enum { KERNELS_PER_MODULE = 4, MAX_MODULES = 64, MAX_THREADS = 16 };
+
+typedef struct {
+    Module m;
+    LLVMTargetMachineRef machine;
+    enum { TO_OBJECT, TO_ASSEMBLY, TO_IR } goal;
+    LLVMMemoryBufferRef output;
+    char *error;
+} Job;
+
+typedef struct {
+    LIST(Job *) jobs;
+    atomic_int next;
+} Queue;
+
+static void release_module(Job *job)
+{
+    if (!job->m.context)
+        return;
+    LLVMDisposeBuilder(job->m.builder);
+    LLVMDisposeModule(job->m.module);
+    LLVMContextDispose(job->m.context);
+    LLVMDisposeTargetMachine(job->machine);
+    job->m.context = NULL;
+}
+
+static void release_job(void *argument)
+{
+    Job *job = argument;
+    release_module(job);
+    if (job->output)
+        LLVMDisposeMemoryBuffer(job->output);
+    LLVMDisposeMessage(job->error);
+}
+
+static void initialise_llvm(void)
+{
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+}
+
+static Job *new_job(const Program *program, const LlvmOptions *options, LLVMCodeGenOptLevel effort)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialise_llvm);
+    const Cpu *cpu = options->cpu;
+    Job *job = NEW(Job);
+    defer(release_job, job);
+    LLVMTargetRef target;
+    if (LLVMGetTargetFromTriple(cpu->triple, &target, &job->error))
+        fail("this LLVM cannot generate code for %s: %s", cpu->triple, job->error);
+    job->machine = LLVMCreateTargetMachine(target, cpu->triple, cpu->baseline, "", effort, LLVMRelocPIC,
+                                           LLVMCodeModelSmall);
+    LLVMContextRef context = LLVMContextCreate();
+    job->m = (Module){context,
+                      LLVMModuleCreateWithNameInContext("nnc", context),
+                      LLVMCreateBuilderInContext(context),
+                      LLVMInt64TypeInContext(context),
+                      LLVMPointerTypeInContext(context, 0),
+                      program,
+                      options};
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(job->machine);
+    LLVMSetModuleDataLayout(job->m.module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMSetTarget(job->m.module, cpu->triple);
+    return job;
+}
+
+static void add_host(Job *job, Program *program)
+{
+    Frame frame = {0};
+    EACH (symbol, program->manifest.symbols)
+        frame_slot(&frame, symbol);
+    define_host(&job->m, &frame, ENTRY, program->host);
+    program->manifest.frame_slots = frame.count;
+}
+
+/* Returns whether it succeeded. This may run on any thread, so it must not use the session. */
+static bool optimise(Job *job)
+{
+    if (LLVMVerifyModule(job->m.module, LLVMReturnStatusAction, &job->error))
+        return false;
+    LLVMDisposeMessage(job->error);
+    job->error = NULL;
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(job->m.module, PASSES, job->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error) {
+        char *message = LLVMGetErrorMessage(error);
+        job->error = LLVMCreateMessage(message);
+        LLVMDisposeErrorMessage(message);
+    }
+    return !error;
+}
+
+static void run_job(Job *job)
+{
+    if (!optimise(job))
+        return;
+    if (job->goal == TO_IR) {
+        char *text = LLVMPrintModuleToString(job->m.module);
+        job->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+        LLVMDisposeMessage(text);
+    } else {
+        LLVMCodeGenFileType type = job->goal == TO_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+        LLVMTargetMachineEmitToMemoryBuffer(job->machine, job->m.module, type, &job->error, &job->output);
+    }
+    release_module(job);
+}
+
+static Blob *output_of(const Job *job)
+{
+    if (!job->output)
+        fail("internal error: LLVM rejected the generated code: %s", job->error);
+    return blob_view(LLVMGetBufferStart(job->output), LLVMGetBufferSize(job->output));
+}
+
+static void *work(void *argument)
+{
+    Queue *queue = argument;
+    for (int i; (i = atomic_fetch_add(&queue->next, 1)) < queue->jobs.count;)
+        run_job(queue->jobs.at[i]);
+    return NULL;
+}
+
+static void run_queue(Queue *queue)
+{
+    cpu_set_t allowed;
+    int wanted = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, started = 0;
+    pthread_t threads[MAX_THREADS];
+    while (started + 1 < wanted && started + 1 < queue->jobs.count && started < MAX_THREADS &&
+           pthread_create(&threads[started], NULL, work, queue) == 0)
+        started++;
+    work(queue);
+    while (started)
+        pthread_join(threads[--started], NULL);
+}
+
+CodePath compile_program(Program *program, const LlvmOptions *options)
+{
+    Queue queue = {0};
+    PUSH(queue.jobs, new_job(program, options, LLVMCodeGenLevelNone));
+    add_host(queue.jobs.at[0], program);
+    int modules = (program->kernels.count + KERNELS_PER_MODULE - 1) / KERNELS_PER_MODULE;
+    modules = modules < MAX_MODULES ? modules : MAX_MODULES;
+    for (int i = 0; i < modules; i++) {
+        Job *job = new_job(program, options, LLVMCodeGenLevelDefault);
+        for (int number = i; number < program->kernels.count; number += modules)
+            define_kernel(&job->m, number);
+        PUSH(queue.jobs, job);
+    }
+    run_queue(&queue);
+    CodePath path = {.name = options->cpu->name, .entry = ENTRY, .features = options->cpu->features};
+    EACH (job, queue.jobs)
+        PUSH(path.objects, output_of(job));
+    return path;
+}
+
+Blob *list_program(Program *program, const LlvmOptions *options, bool assembly)
+{
+    Job *job = new_job(program, options, LLVMCodeGenLevelDefault);
+    job->goal = assembly ? TO_ASSEMBLY : TO_IR;
+    for (int number = 0; number < program->kernels.count; number++)
+        define_kernel(&job->m, number);
+    add_host(job, program);
+    run_job(job);
+    return output_of(job);
+}

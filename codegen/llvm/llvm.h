@@ -1,0 +1,19 @@
+/* From a program to machine code, through LLVM's C API. */
+#ifndef NNC_CODEGEN_LLVM_LLVM_H
+#define NNC_CODEGEN_LLVM_LLVM_H
+
+#include "codegen/cpu/cpu.h"
+#include "codegen/program.h"
+
+typedef struct {
+    const Cpu *cpu;
+    bool approximate_math; /* with cpu/math.h; otherwise every function is the C library's */
+} LlvmOptions;
+
+/* Also settles the size of the program's frame. */
+CodePath compile_program(Program *program, const LlvmOptions *options);
+
+/* The optimised LLVM IR, or the assembly. */
+Blob *list_program(Program *program, const LlvmOptions *options, bool assembly);
+
+#endif

@@ -1,0 +1,25 @@
+/* Kernels for the primitives, which with ir/expand.h can run any graph. With one lane they are plain loop
+ * nests. */
+#ifndef NNC_CODEGEN_PRIMITIVES_H
+#define NNC_CODEGEN_PRIMITIVES_H
+
+#include "codegen/kernel.h"
+
+/* Sets `place` to `value`, both of index_over(shape), throughout the shape. */
+Kernel *elementwise_kernel(const char *name, Shape shape, Expr *place, Expr *value, int lanes);
+
+Kernel *map_kernel(const Node *node, int lanes);
+Kernels concat_kernels(const Node *node, int lanes);
+Kernel *reduce_kernel(const Node *node, int lanes);
+Kernel *scan_kernel(const Node *node);
+Kernel *sort_kernel(const Node *node);
+Kernels scatter_kernels(const Node *node, int lanes); /* which has no epilogue */
+Kernel *check_kernel(const Node *node, Expr *message);
+
+/* How many of the lowered expression's reads advance by one element with the variable. */
+int contiguous_reads(Expr *e, Expr *variable);
+
+/* The cost of a task that evaluates `e` at `count` positions. */
+Expr *cost_of(Expr *e, Expr *count, int lanes);
+
+#endif

@@ -1,0 +1,194 @@
+#include "codegen/program.h"
+
+#include "codegen/host.h"
+#include "codegen/memory.h"
+#include "codegen/primitives.h"
+#include "ir/build.h"
+#include "runtime/abi.h"
+
+/* Expressions larger than this are computed once, into a variable. */
+enum { MAX_INLINE_SIZE = 5 };
+
+static Expr *shorten(Host *host, Expr *size)
+{
+    if (size->size <= MAX_INLINE_SIZE)
+        return size;
+    Expr *variable = ex_symbol("size", 0, INT64_MAX, 0);
+    host_set(host, variable, size);
+    return variable;
+}
+
+static int64_t add_bounds(int64_t a, int64_t b)
+{
+    return a == NNC_ABI_UNBOUNDED || b == NNC_ABI_UNBOUNDED ? NNC_ABI_UNBOUNDED : a + b;
+}
+
+static int64_t larger_bound(int64_t a, int64_t b)
+{
+    return a == NNC_ABI_UNBOUNDED || b == NNC_ABI_UNBOUNDED ? NNC_ABI_UNBOUNDED : a > b ? a : b;
+}
+
+/* The least offset above some buffers, and its bound. */
+static Expr *offset_above(Host *host, Buffers buffers, int64_t *bound)
+{
+    Expr *offset = ex_index(0);
+    *bound = 0;
+    EACH (buffer, buffers) {
+        offset = shorten(host, ex_max(offset, buffer->end));
+        *bound = larger_bound(*bound, buffer->end_bound);
+    }
+    return offset;
+}
+
+static void reserve_arena(Host *host, const Arena *arena)
+{
+    Expr *base = host_variable();
+    Table checked = {0};
+    int64_t bound;
+    EACH (buffer, arena->buffers) {
+        Expr *offset = offset_above(host, buffer->below, &bound), *bytes = padded_bytes_of(buffer->value);
+        if (!table_get(&checked, bytes))
+            check_size(host, buffer->value);
+        table_put(&checked, bytes, buffer);
+        buffer->address = ex_add(base, offset);
+        buffer->end = shorten(host, ex_add(offset, bytes));
+        buffer->end_bound = add_bounds(bound, size_bound(bytes));
+    }
+    Expr *bytes = offset_above(host, arena->buffers, &bound);
+    host_reserve(host, base, new_block(host, bound), bytes, ex_index(0));
+    host->program->likely_workspace_bytes += arena->likely_bytes;
+}
+
+static Expr *claim_output(Host *host, const Port *port, const Value *value)
+{
+    check_size(host, value);
+    Exprs arguments = EXPRS_OF(ex_index(port - host->program->manifest.graph->outputs.at));
+    for (int axis = 0; axis < port->shape.rank; axis++)
+        PUSH(arguments, port->shape.at[axis]);
+    return write_statement(&host->code, (Stmt){STMT_OUTPUT, host_variable(), .arguments = arguments})->target;
+}
+
+static void write_computation(Host *host, const MemoryPlan *plan, const Node *node)
+{
+    const Value *result = node->results.at[0];
+    const Port *port = table_get(&host->outputs, result);
+    const Buffer *buffer = table_get(&plan->buffers, result);
+    set_address(host, result, port ? claim_output(host, port, result) : buffer->address);
+    host_compute(host, node);
+}
+
+static void write_check(Host *host, const Node *node)
+{
+    const Field *fields = node->fields.at;
+    if (fields[0].shape.rank == 0) {
+        host_check(host, node, fields[0].element, node->attributes.message, fields[1].element,
+                   fields[2].element);
+        return;
+    }
+    host_set(host, host->message, new_message(host, node, node->attributes.message));
+    host_launch(host, node, check_kernel(node, host->message));
+}
+
+/* A check on sizes alone is made as soon as they are known, before memory is reserved for wrong ones. */
+static bool checks_sizes(const Node *node)
+{
+    return node->op == OP_CHECK && node->operands.count == 0 && node->fields.at[0].shape.rank == 0;
+}
+
+static Nodes *size_checks_by_stage(const Region *region, const MemoryPlan *plan)
+{
+    Nodes *checks = NEW_ARRAY(Nodes, region->nodes.count + 1);
+    EACH (node, region->nodes) {
+        int stage = 0;
+        for (int i = 0; checks_sizes(node) && i < node->fields.count; i++)
+            if (stage_of(plan, node->fields.at[i].element) > stage)
+                stage = stage_of(plan, node->fields.at[i].element);
+        if (checks_sizes(node))
+            PUSH(checks[stage], node);
+    }
+    return checks;
+}
+
+static void write_node(Host *host, const MemoryPlan *plan, const Node *node)
+{
+    if (has_property(node, COMPUTES))
+        write_computation(host, plan, node);
+    else if (node->op == OP_CHECK && !checks_sizes(node))
+        write_check(host, node);
+    else if (node->op == OP_BIND)
+        host_set(host, node->symbols.at[0], node->fields.at[0].element);
+    else if (node->op == OP_IF)
+        write_if(host, node);
+    else if (node->op == OP_LOOP)
+        write_loop(host, node);
+}
+
+void write_region(Host *host, Region *region)
+{
+    MemoryPlan plan = plan_memory(region, &host->outputs, host->backend->reuse_memory);
+    Nodes *checks = size_checks_by_stage(region, &plan);
+    for (int i = 0; i < region->nodes.count; i++) {
+        EACH (check, checks[i])
+            write_check(host, check);
+        if (plan.arenas[i].buffers.count)
+            reserve_arena(host, &plan.arenas[i]);
+        *cursor() = (Cursor){region, region->nodes.at[i]->origin};
+        write_node(host, &plan, region->nodes.at[i]);
+    }
+}
+
+static void read_inputs(Host *host, const Graph *graph)
+{
+    Expr *inputs = ex_read(INDEX, CALL_BUFFER, ex_index(offsetof(nnc_abi_call, inputs) / 8));
+    for (int i = 0; i < graph->inputs.count; i++) {
+        Expr *address = ex_read(INDEX, ADDRESS_SPACE, ex_plus(inputs, i * INT64_C(8)));
+        set_address(host, graph->body->params.at[i], host_let(host, address));
+        for (int axis = 0; axis < graph->inputs.at[i].shape.rank; axis++)
+            ex_collect(graph->inputs.at[i].shape.at[axis], SYMBOL, &host->program->manifest.symbols);
+    }
+    if (graph->seed) {
+        Expr *seed = ex_read(U64, CALL_BUFFER, ex_index(offsetof(nnc_abi_call, seed) / 8));
+        host_set(host, graph->seed, ex_cast(INDEX, ex_binary(REM, seed, ex_integer(U64, graph->seed->high))));
+    }
+}
+
+/* Whether the output's memory can be claimed in time for the kernel that computes it. */
+static bool is_written_directly(const Host *host, Value *result)
+{
+    const Value *source = storage_of(result);
+    if (!has_property(source->node, COMPUTES) || table_get(&host->outputs, source))
+        return false;
+    Exprs symbols = {0};
+    for (int axis = 0; axis < result->shape.rank && result != source; axis++)
+        ex_collect(result->shape.at[axis], SYMBOL, &symbols);
+    EACH (symbol, symbols)
+        if (exprs_position(host->program->manifest.symbols, symbol) < 0)
+            return false;
+    return bytes_of(source) == bytes_of(result);
+}
+
+static void route_outputs(Host *host, Graph *graph)
+{
+    for (int i = 0; i < graph->outputs.count; i++) {
+        Value **result = &graph->body->results.at[i];
+        if (!is_written_directly(host, *result)) {
+            *cursor() = (Cursor){graph->body, (*result)->node->origin};
+            *result = map((*result)->shape, field_of(*result).element);
+            place((*result)->node);
+        }
+        table_put(&host->outputs, storage_of(*result), &graph->outputs.at[i]);
+    }
+}
+
+Program *build_program(Graph *graph, const Backend *backend)
+{
+    Host host = {.backend = backend, .program = NEW(Program), .message = host_variable()};
+    Cursor saved = *cursor();
+    host.program->manifest.graph = graph;
+    read_inputs(&host, graph);
+    route_outputs(&host, graph);
+    write_region(&host, graph->body);
+    host.program->host = host.code.body;
+    *cursor() = saved;
+    return host.program;
+}

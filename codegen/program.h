@@ -1,0 +1,25 @@
+/* The program: the host code that computes sizes and addresses, follows control flow and launches kernels. */
+#ifndef NNC_CODEGEN_PROGRAM_H
+#define NNC_CODEGEN_PROGRAM_H
+
+#include "codegen/artifact.h"
+#include "codegen/kernel.h"
+#include "support/table.h"
+
+/* What the program needs from a target. */
+typedef struct {
+    Kernels (*kernels_for)(const Node *node, const void *context); /* for any node that computes */
+    const void *context;
+    bool reuse_memory;
+} Backend;
+
+typedef struct {
+    Block host;      /* all its variables are symbols; the frame starts with the manifest's */
+    Kernels kernels; /* distinct */
+    Manifest manifest;
+    int64_t likely_workspace_bytes;
+} Program;
+
+Program *build_program(Graph *graph, const Backend *backend);
+
+#endif
