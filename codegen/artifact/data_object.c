@@ -83,8 +83,7 @@ static Elf64_Word add_name(Sections *sections, const char *name)
 
 static Sections declare_sections(int64_t weights_size)
 {
-    static const char *const names[] = {"",        WEIGHTS_SECTION, NOTE_SECTION, ".rela" NOTE_SECTION,
-                                        ".symtab", ".strtab"};
+    static const char *const names[] = {"", WEIGHTS_SECTION, NOTE_SECTION, ".rela", ".symtab", ".strtab"};
     Sections sections = {{
         [WEIGHTS] = {.sh_type = SHT_PROGBITS,
                      .sh_flags = SHF_ALLOC,

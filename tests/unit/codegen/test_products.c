@@ -1,0 +1,222 @@
+/* Matrix products, convolutions and attention. */
+#include "tests/unit/codegen/trial.h"
+
+static const int swap_axes[] = {1, 0};
+
+static Value *relu(Value *x)
+{
+    return maximum(x, scalar_like(x, 0));
+}
+
+static void products_with_weights(void)
+{
+    static const int64_t sizes[][3] = {{1, 67, 131}, {37, 19, 45}, {7, 1301, 35}, {131, 70, 97},
+                                       {3, 1, 17},   {29, 33, 1},  {2, 2500, 70}};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        int64_t rows = sizes[i][0], depth = sizes[i][1], columns = sizes[i][2];
+        Value *x = input(F32, TUPLE(rows == 1 ? ex_index(1) : extent(rows), ex_index(depth)));
+        Value *y = matmul(x, weights(F32, SIZES(depth, columns)));
+        expect("biased", i % 2 ? y : relu(add(y, weights(F32, SIZES(columns)))), SUMMED);
+    }
+    Value *x = input(F32, TUPLE(extent(3), extent(11), ex_index(24)));
+    Value *hidden = unary(GELU, matmul(x, transpose(weights(F32, SIZES(50, 24)), swap_axes)));
+    expect("feed-forward", add(matmul(hidden, weights(F32, SIZES(50, 24))), x), SUMMED);
+    expect("batched weights",
+           matmul(input(F32, TUPLE(ex_index(3), extent(9), ex_index(13))), weights(F32, SIZES(3, 13, 21))),
+           SUMMED);
+    expect("weights on the left",
+           matmul(weights(F32, SIZES(19, 23)), input(F32, TUPLE(ex_index(23), extent(41)))), SUMMED);
+    expect("f16 weights", matmul(x, cast(F32, weights(F16, SIZES(24, 19)))), SUMMED);
+}
+
+TEST(matmul_with_weights)
+{
+    CU_ASSERT_EQUAL(run_trials(products_with_weights, EVERY_SETTING), 0);
+}
+
+static void products_of_inputs(void)
+{
+    Expr *m = extent(23), *k = extent(37), *n = extent(51), *batch = extent(3), *deep = extent(1100);
+    Value *a = input(F32, TUPLE(m, k)), *b = input(F32, TUPLE(k, n));
+    expect("plain", matmul(a, b), SUMMED);
+    expect("both transposed", matmul(transpose(b, swap_axes), transpose(a, swap_axes)), SUMMED);
+    expect("transposed result", transpose(matmul(unary(ABS, a), b), swap_axes), SUMMED);
+    expect("one row", matmul(input(F32, TUPLE(ex_index(1), k)), b), SUMMED);
+    expect("one row, transposed", matmul(input(F32, TUPLE(ex_index(1), k)), transpose(a, swap_axes)), SUMMED);
+    expect("one column", matmul(a, input(F32, TUPLE(k, ex_index(1)))), SUMMED);
+    Value *stack = input(F32, TUPLE(batch, ex_index(1), m, k));
+    expect("broadcast", matmul(stack, input(F32, TUPLE(ex_index(2), k, n))), SUMMED);
+    Value *wide = input(F32, TUPLE(m, deep));
+    expect("deep", relu(matmul(wide, input(F32, TUPLE(deep, n)))), SUMMED);
+    static const DType others[] = {F64, I32, F16};
+    for (int i = 0; i < LENGTH(others); i++) {
+        Value *left = input(others[i], TUPLE(m, k));
+        expect(dtype_name(others[i]), matmul(left, input(others[i], TUPLE(k, n))), SUMMED);
+    }
+}
+
+TEST(matmul_of_inputs)
+{
+    CU_ASSERT_EQUAL(run_trials(products_of_inputs, EVERY_SETTING), 0);
+}
+
+typedef struct {
+    const char *name;
+    int space, size, channels, filters, window, stride, dilation, groups, padding;
+    bool residual, variable_weights;
+} ConvCase;
+
+static void add_conv(ConvCase c)
+{
+    Convolution how = {c.groups};
+    Shape shape = TUPLE(extent(2)), window = NO_AXES, padding = SIZES(0);
+    int least = (c.window - 1) * c.dilation + 1 - 2 * c.padding;
+    for (int k = 0; k < c.space; k++) {
+        how.strides[k] = c.stride;
+        how.dilations[k] = c.dilation;
+        shape = shape_append(shape, extent_from(least > 0 ? least : 0, c.size + 2 * k));
+        window = shape_append(window, ex_index(c.window));
+        padding = shape_append(padding, ex_index(c.padding));
+    }
+    padding = shape_append(padding, ex_index(0));
+    window = shape_join(window, SIZES(c.channels / c.groups, c.filters));
+    Value *x = input(F32, shape_append(shape, ex_index(c.channels)));
+    Value *w = c.variable_weights ? input(F32, window) : weights(F32, window);
+    Value *y = conv(pad(x, padding, padding, ex_number(F32, 0)), w, how);
+    y = add(y, weights(F32, SIZES(c.filters)));
+    expect(c.name, c.residual ? relu(add(y, x)) : y, SUMMED);
+}
+
+static void dense_convolutions(void)
+{
+    static const ConvCase cases[] = {
+        {"1-D", 1, 41, 5, 19, 5, 2, 1, 1, 2},
+        {"3-D", 3, 5, 3, 9, 3, 1, 1, 1, 1},
+        {"stem", 2, 21, 3, 24, 7, 2, 1, 1, 3},
+        {"pointwise", 2, 7, 35, 35, 1, 1, 1, 1, 0, .residual = true},
+        {"strided pointwise", 2, 9, 17, 33, 1, 2, 1, 1, 0},
+        {"dilated", 2, 11, 7, 7, 3, 1, 2, 1, 2, .residual = true},
+        {"unpadded", 2, 8, 9, 1, 2, 3, 1, 1, 0},
+        {"variable weights", 2, 7, 6, 21, 3, 1, 1, 1, 1, .variable_weights = true},
+        {"large 3x3", 2, 15, 64, 64, 3, 1, 1, 1, 1, .residual = true},
+        {"large unpadded 3x3", 2, 13, 35, 41, 3, 1, 1, 1, 0},
+    };
+    for (int i = 0; i < LENGTH(cases); i++)
+        add_conv(cases[i]);
+}
+
+TEST(dense_conv)
+{
+    CU_ASSERT_EQUAL(run_trials(dense_convolutions, EVERY_SETTING), 0);
+}
+
+static void grouped_convolutions(void)
+{
+    static const ConvCase cases[] = {
+        {"groups", 2, 7, 15, 21, 3, 1, 1, 3, 1},
+        {"wide groups", 2, 6, 32, 64, 3, 2, 1, 2, 1},
+        {"depthwise", 2, 13, 37, 37, 3, 1, 1, 37, 1, .residual = true},
+        {"strided depthwise", 2, 12, 24, 24, 5, 2, 1, 24, 2},
+        {"dilated 1-D depthwise", 1, 33, 19, 19, 4, 1, 3, 19, 4},
+        {"depthwise multiplier", 2, 6, 5, 15, 3, 1, 1, 5, 0},
+        {"variable depthwise", 2, 6, 11, 11, 3, 1, 1, 11, 1, .variable_weights = true},
+    };
+    for (int i = 0; i < LENGTH(cases); i++)
+        add_conv(cases[i]);
+}
+
+TEST(grouped_conv)
+{
+    CU_ASSERT_EQUAL(run_trials(grouped_convolutions, EVERY_SETTING), 0);
+}
+
+static void add_random_conv(void)
+{
+    ConvCase c = {.name = "random"};
+    c.space = (int)pick(1, 2);
+    c.window = (int)pick(1, 4);
+    c.stride = (int)pick(1, 3);
+    c.dilation = (int)pick(1, 2);
+    c.padding = (int)pick(0, c.window);
+    c.size = c.window * c.dilation + (int)pick(0, 12);
+    c.groups = pick(0, 1) ? 1 : (int)pick(2, 20);
+    c.channels = c.groups * (int)pick(1, 1 + 20 / c.groups);
+    c.filters = c.groups * (int)pick(1, 1 + 20 / c.groups);
+    c.variable_weights = !pick(0, 3);
+    add_conv(c);
+}
+
+static void add_random_matmul(void)
+{
+    Expr *rows = extent(pick(1, 40));
+    int64_t depth = pick(1, 150), columns = pick(1, 100);
+    Value *x = input(F32, TUPLE(rows, ex_index(depth)));
+    Value *w = (pick(0, 1) ? weights : input)(F32, SIZES(depth, columns));
+    expect("random", matmul(x, w), SUMMED);
+}
+
+static void random_products(void)
+{
+    for (int i = 0; i < 8; i++) {
+        add_random_conv();
+        add_random_matmul();
+    }
+}
+
+TEST(products_of_random_sizes)
+{
+    CU_ASSERT_EQUAL(run_trials(random_products, NATIVE | DYNAMIC_NATIVE), 0);
+}
+
+/* The keys are given as [batch..., N, D]. */
+static Value *attention(Value *q, Value *k, Value *v, Shape scores, Expr *score, Expr *weight)
+{
+    int last = q->shape.rank - 1;
+    Index index = index_over(
+        shape_with(shape_with(k->shape, last, k->shape.at[last - 1]), last - 1, shape_last(k->shape)));
+    Node *node = node_new(OP_ATTENTION);
+    node_add_field(node, shape_with(q->shape, last, shape_last(v->shape)), ex_acc(F32));
+    node_add_field(node, q->shape, element_of(q));
+    node_add_field(
+        node, shape_with(scores, last - 1, shape_last(k->shape)),
+        ex_load(k, shape_with(shape_with(index, last, index.at[last - 1]), last - 1, index.at[last])));
+    node_add_field(node, v->shape, element_of(v));
+    node_add_field(node, scores, score);
+    node_add_field(node, scores, weight);
+    return node_finish(node);
+}
+
+static void add_attentions(Expr *queries, Expr *keys, int64_t depth, int64_t width)
+{
+    Expr *batch = extent(2), *heads = ex_index(3), *acc = ex_acc(F32), *closed = ex_number(F32, -INFINITY);
+    Value *q = input(F32, TUPLE(batch, heads, queries, ex_index(depth)));
+    Value *k = input(F32, TUPLE(batch, heads, keys, ex_index(depth)));
+    Value *v = input(F32, TUPLE(batch, heads, keys, ex_index(width)));
+    Shape scores = TUPLE(batch, heads, queries, keys);
+    Index at = index_over(scores);
+
+    Expr *causal = ex_select(ex_le(at.at[3], at.at[2]), ex_mul(acc, ex_number(F32, 0.3)), closed);
+    expect("causal", attention(q, k, v, scores, causal, acc), SUMMED);
+
+    /* Some rows are wholly masked. Their weights are NaN, and are replaced with 0. */
+    Value *open = input(BOOL, TUPLE(batch, ex_index(1), queries, ex_index(1)));
+    Expr *masked = ex_select(load_broadcast(open, scores), acc, closed);
+    expect("masked rows",
+           attention(q, k, v, scores, masked, ex_select(ex_eq(acc, acc), acc, ex_number(F32, 0))), SUMMED);
+
+    Value *bias = input_between(F32, TUPLE(batch, ex_index(1), ex_index(1), keys), -30, 30);
+    Value *probabilities = softmax(add(matmul(q, move_axis(k, 2, 3)), bias), 3);
+    expect("spelled out", move_axis(matmul(probabilities, v), 1, 2), SUMMED);
+}
+
+static void attentions(void)
+{
+    Expr *queries = extent(29), *keys = extent(75);
+    add_attentions(queries, keys, 16, 21);
+    add_attentions(ex_index(1), extent(300), 13, 32);
+}
+
+TEST(attention_with_masks)
+{
+    CU_ASSERT_EQUAL(run_trials(attentions, EVERY_SETTING), 0);
+}
