@@ -54,7 +54,7 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
         write_file(path, listing->data, listing->size);
     }
     return (CodeStatistics){.cpu = target.cpu.name,
-                            .launches = program->manifest.sites.count,
+                            .launches = program->likely_launches,
                             .distinct_kernels = program->kernels.count,
                             .weight_bytes = program->manifest.weight_bytes,
                             .flops = flops,

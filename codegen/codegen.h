@@ -15,9 +15,10 @@ typedef struct {
 
 typedef struct {
     const char *cpu;
-    int launches, distinct_kernels;
+    int distinct_kernels;
     int64_t weight_bytes;
     /* With every symbol at its likely value, and the body of a loop counted once. */
+    int launches;
     int64_t flops, workspace_bytes;
 } CodeStatistics;
 

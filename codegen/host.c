@@ -151,6 +151,7 @@ void host_launch(Host *host, const Node *node, Kernel *kernel)
         return;
     Manifest *manifest = &host->program->manifest;
     int number = kernel_number(host, kernel);
+    host->program->likely_launches += (int)likely_value(kernel->condition);
     note_scratch(manifest, kernel->scratch_bytes);
     Expr *grain = ex_ceildiv(ex_index(MIN_SHARED_COST), ex_max(kernel->task_cost, ex_index(1)));
     Exprs arguments = EXPRS_OF(ex_index(manifest->sites.count), kernel->tasks, grain, kernel->scratch_bytes);

@@ -17,6 +17,7 @@ typedef struct {
     Block host;      /* all its variables are symbols; the frame starts with the manifest's */
     Kernels kernels; /* distinct */
     Manifest manifest;
+    int likely_launches;
     int64_t likely_workspace_bytes;
 } Program;
 

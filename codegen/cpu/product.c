@@ -2,14 +2,15 @@
  *
  * A convolution is a product whose rows are pixels and whose depth is the window and the input channels. Its
  * input is read where it lies, and each of its groups is one product of the batch. */
-#include <stdlib.h>
-
 #include "codegen/cpu/kernels.h"
 #include "ir/expand.h"
 #include "support/text.h"
 
 /* Up to this many rows, each is done alone with wide tiles: a taller tile would mostly repeat them. */
 enum { FEW_ROWS = 2 };
+
+/* Rereading weights from memory costs more than rows that overflow the cache, so blocks are never lower. */
+enum { MIN_BLOCK_TILES = 24 };
 
 /* A product for each index of the batch, whose axes are variables in its expressions. */
 typedef struct {
@@ -91,17 +92,12 @@ static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, int64_t 
     return (Lookahead){ex_read(F32, (int)read->id, ex_add(read->args[0], ex_times(tile, share))), share};
 }
 
-static int knob(const char *name, int otherwise)
-{
-    return getenv(name) ? atoi(getenv(name)) : otherwise;
-}
-
 /* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
 static void sweep_rows(Schedule *s, int64_t row_bytes)
 {
     RowSplit split = split_rows(s->rows, s->shape.rows);
-    int64_t most = s->cpu->cache_bytes / 100 * knob("ABLOCK", 50) / (row_bytes * s->shape.rows + 1);
-    most = most > knob("MINTILES", 12) ? most : knob("MINTILES", 12);
+    int64_t most = s->cpu->cache_bytes / 2 / (row_bytes * s->shape.rows + 1);
+    most = most > MIN_BLOCK_TILES ? most : MIN_BLOCK_TILES;
     Expr *blocks = ex_ceildiv(split.tiles, ex_index(most));
     Expr *per_block = ex_ceildiv(split.tiles, ex_max(blocks, ex_index(1)));
     Index task = make_tasks(s, TUPLE(blocks, s->panels), per_block);
@@ -109,8 +105,7 @@ static void sweep_rows(Schedule *s, int64_t row_bytes)
     Expr *tile = begin_for(s->k, ex_min(per_block, ex_sub(split.tiles, first)));
     int64_t likely_tiles = likely_value(per_block);
     write_tiles(s, split, ex_add(first, tile), task.at[1],
-                knob("PREFETCH", 1) ? next_panel(s, task.at[1], tile, likely_tiles > 0 ? likely_tiles : 1)
-                                    : (Lookahead){0});
+                next_panel(s, task.at[1], tile, likely_tiles > 0 ? likely_tiles : 1));
     end(s->k);
 }
 
@@ -152,7 +147,7 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *cp
         PUSH(kernels, single.k);
     }
     if (likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <=
-        cpu->cache_bytes / 100 * knob("BFIT", 25))
+        cpu->cache_bytes / 2)
         sweep_panels(&s);
     else
         sweep_rows(&s, row_bytes);
