@@ -53,6 +53,16 @@ static void keep_until(const MemoryPlan *plan, Values values, int position)
     }
 }
 
+static Buffer *new_buffer(MemoryPlan *plan, Value *value, int number, int position)
+{
+    Buffer *buffer = NEW(Buffer);
+    *buffer = (Buffer){.value = value, .number = number, .first = position, .last = position};
+    int64_t likely = likely_value(padded_bytes_of(value));
+    buffer->likely_bytes = likely > 0 && likely < INT64_C(1) << 40 ? likely : NNC_ABI_ALIGNMENT;
+    table_put(&plan->buffers, value, buffer);
+    return buffer;
+}
+
 static Buffers find_lifetimes(MemoryPlan *plan, const Region *region, const Table *elsewhere)
 {
     Buffers buffers = {0};
@@ -61,14 +71,9 @@ static Buffers find_lifetimes(MemoryPlan *plan, const Region *region, const Tabl
         keep_until(plan, node->operands, i);
         EACH (symbol, node->symbols)
             table_put(&plan->stages, symbol, duplicate(&(int){i + 1}, 1, sizeof(int)));
-        if (!has_property(node, COMPUTES) || table_get(elsewhere, node->results.at[0]))
-            continue;
-        Buffer *buffer = NEW(Buffer);
-        *buffer = (Buffer){.value = node->results.at[0], .number = buffers.count, .first = i, .last = i};
-        int64_t likely = likely_value(padded_bytes_of(buffer->value));
-        buffer->likely_bytes = likely > 0 && likely < INT64_C(1) << 40 ? likely : NNC_ABI_ALIGNMENT;
-        table_put(&plan->buffers, buffer->value, buffer);
-        PUSH(buffers, buffer);
+        EACH (result, node->results)
+            if (has_property(node, COMPUTES) && !table_get(elsewhere, result))
+                PUSH(buffers, new_buffer(plan, result, buffers.count, i));
     }
     keep_until(plan, region->results, region->nodes.count);
     return buffers;
@@ -94,6 +99,8 @@ static bool reads_in_step(const MemoryPlan *plan, const Node *node, const Buffer
 static bool compute_in_place(MemoryPlan *plan, const Buffer *buffer)
 {
     const Node *node = buffer->value->node;
+    if (buffer->value != node->results.at[0])
+        return false;
     EACH (operand, node->operands) {
         Buffer *old = buffer_of(plan, operand);
         if (old && old->last == buffer->first && bytes_of(old->value) == bytes_of(buffer->value) &&

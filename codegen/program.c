@@ -70,10 +70,11 @@ static Expr *claim_output(Host *host, const Port *port, const Value *value)
 
 static void write_computation(Host *host, const MemoryPlan *plan, const Node *node)
 {
-    const Value *result = node->results.at[0];
-    const Port *port = table_get(&host->outputs, result);
-    const Buffer *buffer = table_get(&plan->buffers, result);
-    set_address(host, result, port ? claim_output(host, port, result) : buffer->address);
+    EACH (result, node->results) {
+        const Port *port = table_get(&host->outputs, result);
+        const Buffer *buffer = table_get(&plan->buffers, result);
+        set_address(host, result, port ? claim_output(host, port, result) : buffer->address);
+    }
     host_compute(host, node);
 }
 

@@ -216,7 +216,7 @@ def test_kept_outputs_leave_other_nodes_behind(load):
     ("options", "message"),
     [
         ({"shape": "c=1,2"}, "no input 'c'; it has 'a', 'b'"),
-        ({"shape": "a"}, "NAME=VALUE"),
+        ({"shape": "a"}, "takes NAME="),
         ({"shape": "a=1"}, "rank 2, not 1"),
         ({"shape": "a=-3,2"}, "'-3' is not a size"),
         ({"dim": "batch=1"}, "no dimension 'batch'; it has 'n'"),

@@ -25,6 +25,12 @@ Kernels matmul_kernels(const Node *node, const Cpu *cpu);
 Value *prepare_conv(const Node *node, const Cpu *cpu);
 Kernels conv_kernels(const Node *node, const Cpu *cpu);
 
+/* winograd.c */
+int winograd_size(const Node *node, const Cpu *cpu); /* of the patches that suit a conv best, or 0 for none */
+Value *prepare_winograd(const Node *node, const Cpu *cpu, int size);
+bool is_winograd(const Node *node);
+Kernels winograd_kernels(const Node *node, const Cpu *cpu);
+
 /* depthwise.c */
 bool is_depthwise(const Node *node);
 Value *prepare_depthwise(const Node *node);

@@ -79,17 +79,14 @@ static void sweep_panels(Schedule *s)
     end(s->k);
 }
 
-/* Weights come from memory. So each of a block's tiles fetches its share of the panel that comes next. */
 static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, int64_t tiles)
 {
     if (!is_constant(s->depth))
         return (Lookahead){0};
-    int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes,
-            share = (s->depth->low * width + tiles - 1) / tiles;
-    Expr *read = ex_replace(s->product.b, s->product.column, ex_times(ex_plus(panel, 1), width));
-    for (int axis = 0; axis < s->product.depth.rank; axis++)
-        read = ex_replace(read, s->product.depth.at[axis], ex_index(0));
-    return (Lookahead){ex_read(F32, (int)read->id, ex_add(read->args[0], ex_times(tile, share))), share};
+    int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes;
+    Product current =
+        instantiate_product(s->product, TUPLE(s->product.column), TUPLE(ex_times(panel, width)));
+    return share_of_next(&current, s->depth->low * width, tile, tiles);
 }
 
 /* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
@@ -103,9 +100,8 @@ static void sweep_rows(Schedule *s, int64_t row_bytes)
     Index task = make_tasks(s, TUPLE(blocks, s->panels), per_block);
     Expr *first = ex_mul(task.at[0], per_block);
     Expr *tile = begin_for(s->k, ex_min(per_block, ex_sub(split.tiles, first)));
-    int64_t likely_tiles = likely_value(per_block);
     write_tiles(s, split, ex_add(first, tile), task.at[1],
-                next_panel(s, task.at[1], tile, likely_tiles > 0 ? likely_tiles : 1));
+                next_panel(s, task.at[1], tile, likely_value(per_block)));
     end(s->k);
 }
 
@@ -146,8 +142,7 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *cp
         sweep_single_rows(&single);
         PUSH(kernels, single.k);
     }
-    if (likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <=
-        cpu->cache_bytes / 2)
+    if (likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu->cache_bytes / 2)
         sweep_panels(&s);
     else
         sweep_rows(&s, row_bytes);

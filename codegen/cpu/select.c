@@ -31,6 +31,14 @@ static Value *split_epilogue(const Node *node)
                ex_replace(result.element, ex_acc(acc_type(node)), field_of(node_finish(bare)).element));
 }
 
+static Value *prepare_convolution(const Node *node, const CpuTarget *target)
+{
+    if (is_depthwise(node))
+        return prepare_depthwise(node);
+    int size = target->fast_convolution ? winograd_size(node, &target->cpu) : 0;
+    return size ? prepare_winograd(node, &target->cpu, size) : prepare_conv(node, &target->cpu);
+}
+
 static Value *prepare_node(Node *node, void *context)
 {
     const CpuTarget *target = context;
@@ -42,7 +50,7 @@ static Value *prepare_node(Node *node, void *context)
         return expand(node);
     switch (node->op) {
     case OP_MATMUL: return prepare_matmul(node, &target->cpu);
-    case OP_CONV: return is_depthwise(node) ? prepare_depthwise(node) : prepare_conv(node, &target->cpu);
+    case OP_CONV: return prepare_convolution(node, target);
     case OP_ATTENTION: return prepare_attention(node, &target->cpu);
     default: return NULL;
     }
@@ -74,7 +82,10 @@ Kernels cpu_kernels(const Node *node, const void *context)
     case OP_SCATTER: return scatter_kernels(node, lanes);
     case OP_CONCAT: return concat_kernels(node, lanes);
     case OP_MATMUL: return matmul_kernels(node, cpu);
-    case OP_CONV: return is_depthwise(node) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
+    case OP_CONV:
+        if (is_winograd(node))
+            return winograd_kernels(node, cpu);
+        return is_depthwise(node) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
     case OP_SOFTMAX: return only(softmax_kernel(node, cpu));
     case OP_NORM: return only(norm_kernel(node, cpu));
     default: assert(node->op == OP_ATTENTION); return only(attention_kernel(node, cpu));

@@ -75,6 +75,11 @@ RowSplit split_rows(Expr *rows, int max_height)
     return split;
 }
 
+Expr *first_row(RowSplit split, Expr *tile)
+{
+    return ex_add(ex_times(tile, split.height - 1), ex_min(tile, split.tall_tiles));
+}
+
 bool begin_rows(Kernel *k, RowSplit split, Expr *tile, int variant, Rows *rows)
 {
     bool tall = variant == 0;
@@ -160,6 +165,15 @@ static void write_steps(const Tile *tile, Index outer, Shape unrolled)
 {
     for (int64_t i = 0; i < static_count(unrolled); i++)
         write_step(tile, shape_join(outer, unflatten(ex_index(i), unrolled)));
+}
+
+Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, int64_t tiles)
+{
+    Index variables = shape_append(product->depth, product->column);
+    Expr *first = instantiate(product->b, variables, origin_of(variables));
+    int64_t share = tiles > 1 ? (elements + tiles - 1) / tiles : elements;
+    Expr *position = ex_add(ex_plus(first->args[0], elements), ex_times(tile, share));
+    return (Lookahead){ex_read(F32, (int)first->id, position), share};
 }
 
 static void look_ahead(Kernel *k, Lookahead lookahead, Index iteration, Shape iterations)

@@ -37,6 +37,8 @@ typedef struct {
 
 RowSplit split_rows(Expr *rows, int max_height);
 
+Expr *first_row(RowSplit split, Expr *tile);
+
 typedef struct {
     Expr *at[MAX_TILE_ROWS]; /* a row past the last repeats the last */
     int count;
@@ -61,6 +63,10 @@ typedef struct {
     Expr *first; /* a lowered read, or NULL */
     int64_t elements;
 } Lookahead;
+
+/* Weights come from memory. So while `tiles` tiles work through the `elements` of B from its first column on,
+ * each fetches its share of as many that follow. */
+Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, int64_t tiles);
 
 void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead);
 

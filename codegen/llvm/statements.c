@@ -13,8 +13,9 @@ static Expr *legalise(const Emitter *em, Expr *e)
 {
     const LlvmOptions *options = em->m->options;
     e = expand_storage_casts(e);
-    e = options->approximate_math ? expand_math(e) : e;
-    return options->cpu->has_rounding ? e : expand_rounding(e);
+    e = options->cpu->has_rounding ? e : expand_rounding(e);
+    return options->approximate_math ? expand_math(e)
+                                     : e; /* last: rebuilt, its guards would become selects */
 }
 
 static LLVMValueRef evaluate(Emitter *em, Expr *e)
