@@ -44,7 +44,7 @@ static void print(const json_t *result)
     Grid grid = {.alignment = "ll"};
     grid_row(&grid, "  processor\t%s%s", text_at(result, "cpu"),
              native ? " (native: for another machine, use --cpu)" : "");
-    grid_row(&grid, "  kernels\t%.0f (%.0f distinct)", number_at(result, "kernels"),
+    grid_row(&grid, "  kernels\t%.0f in a run, %.0f in the file", number_at(result, "kernels"),
              number_at(result, "distinct_kernels"));
     grid_row(&grid, "  size\t%s (%s of weights)", bytes_text(number_at(result, "artifact_bytes")),
              bytes_text(number_at(result, "weight_bytes")));

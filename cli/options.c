@@ -200,7 +200,7 @@ static const Option table[] = {
 
     {"-O0", NULL, BUILD, set_level, AT(compile.pipeline.level), "No passes, and plain loops: the reference"},
     {"-O1", NULL, BUILD, set_level, AT(compile.pipeline.level), "Folding, CSE, tuned kernels and buffer reuse"},
-    {"-O2", NULL, BUILD, set_level, AT(compile.pipeline.level), "Also fusion and layout choice (the default)"},
+    {"-O2", NULL, BUILD, set_level, AT(compile.pipeline.level), "Also fusion, layout choice and Winograd (the default)"},
     {"--disable", "PASS", BUILD, add_pass, AT(compile.pipeline.disabled), "Turn one pass off"},
     {"--enable", "PASS", BUILD, add_pass, AT(compile.pipeline.enabled), "Turn one pass on"},
     {"--print-after", "PASS", BUILD, add_stage, AT(compile.pipeline.print_after),

@@ -220,7 +220,7 @@ Value *pad(Value *x, Shape before, Shape after, Expr *fill)
     Shape shape = x->shape;
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.at[axis] = ex_add(shape.at[axis], ex_add(before.at[axis], after.at[axis]));
-        require(ex_le(ex_index(0), shape.at[axis]), "padding leaves axis {} with a size of {}",
+        require(ex_le(ex_index(0), shape.at[axis]), "on axis {}, the padded size {} is negative",
                 ex_index(axis), shape.at[axis]);
     }
     Index index = index_over(shape);

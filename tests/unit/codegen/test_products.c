@@ -100,6 +100,8 @@ static void dense_convolutions(void)
         {"variable weights", 2, 7, 6, 21, 3, 1, 1, 1, 1, .variable_weights = true},
         {"large 3x3", 2, 15, 64, 64, 3, 1, 1, 1, 1, .residual = true},
         {"large unpadded 3x3", 2, 13, 35, 41, 3, 1, 1, 1, 0},
+        {"small deep 3x3", 2, 3, 75, 48, 3, 1, 1, 1, 1},
+        {"3x3 of several blocks", 2, 25, 24, 24, 3, 1, 1, 1, 1, .residual = true},
     };
     for (int i = 0; i < LENGTH(cases); i++)
         add_conv(cases[i]);

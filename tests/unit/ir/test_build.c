@@ -144,7 +144,7 @@ static const char *const refusals[] = {
     "the inner sizes of the product differ: 3 and 2",
     "the sizes of the parts differ: 3 and 2",
     "f32[2, 3] and i32[2, 3] cannot be joined",
-    "padding leaves axis 1 with a size of -1",
+    "on axis 1, the padded size -1 is negative",
     "the window spans 3 elements, but the padded input has only 2",
     "shape [2, 3] cannot be broadcast to [3]",
     "more than 16 axes",
