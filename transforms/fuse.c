@@ -219,11 +219,12 @@ static bool is_padding(Expr *e)
            !ex_uses(e->args[2], LOAD);
 }
 
-/* Products read each element of these fields many times, in tiles. */
+/* Products read each element of these fields many times, in tiles. Keys are read once, to be transposed. */
 static bool is_factor(const Node *node, int field)
 {
-    bool multiplies = node->op == OP_MATMUL || node->op == OP_CONV || node->op == OP_ATTENTION;
-    return multiplies && field != RESULT && field < SCORE;
+    if (node->op == OP_ATTENTION)
+        return field == QUERY || field == VALUES;
+    return (node->op == OP_MATMUL || node->op == OP_CONV) && field != RESULT;
 }
 
 static bool suits_factor(const Inlining *in, Expr *element)
