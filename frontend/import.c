@@ -167,6 +167,16 @@ void need_rank(const Value *x, int low, int high, const char *what)
          show_shape(x->shape));
 }
 
+Value *with_shape(Value *x, Shape shape, const char *what)
+{
+    need_rank(x, shape.rank, shape.rank, what);
+    for (int axis = 0; axis < shape.rank; axis++)
+        require(ex_eq(x->shape.at[axis], shape.at[axis]),
+                format("axis %d of %s has a size of {}, but needs {}", axis, what), x->shape.at[axis],
+                shape.at[axis]);
+    return same_shape(x->shape, shape) ? x : map(shape, ex_load(x, index_over(shape)));
+}
+
 Value *widen(Value *x)
 {
     return cast(dtype_info(x->dtype)->arithmetic, x);

@@ -74,6 +74,9 @@ int checked_axis(int64_t axis, int rank); /* counted from the front */
 Axes axes_from(int first, int rank);
 void need_rank(const Value *x, int low, int high, const char *what);
 
+/* x under a shape that it is required to have. */
+Value *with_shape(Value *x, Shape shape, const char *what);
+
 /* A storage format as its arithmetic type. */
 Value *widen(Value *x);
 

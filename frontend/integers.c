@@ -121,6 +121,22 @@ Exprs checked_axes(Exprs axes, int rank)
     return checked;
 }
 
+Expr *checked_axis_of(Expr *integer, int rank)
+{
+    Expr *axis = to_index(integer);
+    return checked_axes((Exprs){&axis, 1}, rank).at[0];
+}
+
+Integers attr_axes(const Import *in, int rank)
+{
+    Exprs given = attr_or_input_integers(in, "axes", ANY_NUMBER);
+    Exprs checked = given.count ? checked_axes(given, rank) : first_axes(rank);
+    Integers axes = {0};
+    EACH (axis, checked)
+        PUSH(axes, axis->low);
+    return axes;
+}
+
 Exprs first_axes(int count)
 {
     Exprs axes = {0};
@@ -161,6 +177,17 @@ Shape without_axes(Shape shape, Exprs axes)
     return result;
 }
 
+Shape around_axis(Shape shape, Expr *axis)
+{
+    Expr *one = ex_index(1), *before = one, *size = one, *after = one;
+    for (int k = 0; k < shape.rank; k++) {
+        before = ex_mul(before, ex_select(ex_lt(ex_index(k), axis), shape.at[k], one));
+        size = ex_select(ex_eq(ex_index(k), axis), shape.at[k], size);
+        after = ex_mul(after, ex_select(ex_lt(axis, ex_index(k)), shape.at[k], one));
+    }
+    return TUPLE(before, size, after);
+}
+
 Expr *checked_position(Shape shape, Expr *element, Expr *size)
 {
     need_integer(element);
@@ -171,4 +198,21 @@ Expr *checked_position(Shape shape, Expr *element, Expr *size)
     if (!ex_uses(given, LOAD))
         return from_front(given, size);
     return ex_max(from_front(ex_min(given, ex_plus(size, -1)), size), ex_index(0));
+}
+
+Expr *load_position(Value *positions, Index at)
+{
+    return ex_cast(INDEX, ex_load(positions, at));
+}
+
+/* A running count tells each true element where it goes. */
+Value *true_positions(Value *mask)
+{
+    Value *ones = cast(I64, mask);
+    Expr *size = mask->shape.at[0], *at = ex_variable(0, size);
+    Expr *count = bind(ex_load(reduce(ADD, ones, 1, false), NO_AXES), 0,
+                       size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
+    Expr *place = ex_plus(ex_min(load_position(scan(ADD, ones, 0), TUPLE(at)), count), -1);
+    return scatter(CONSTANT, map(TUPLE(count), ex_integer(I64, 0)), map(mask->shape, ex_cast(I64, at)),
+                   ex_select(field_of(mask).element, place, ex_index(-1)));
 }

@@ -26,6 +26,10 @@ void require_countable(Exprs factors);
 Expr *checked_size(Expr *size);
 Shape checked_sizes(Exprs sizes);
 Exprs checked_axes(Exprs axes, int rank);
+Expr *checked_axis_of(Expr *integer, int rank);
+
+/* The attribute `axes`, checked likewise. Without it, all of them. */
+Integers attr_axes(const Import *in, int rank);
 
 /* For axes that may be known only at run time. */
 Exprs first_axes(int count);
@@ -33,6 +37,7 @@ Expr *has_axis(Exprs axes, int axis);
 Expr *value_for_axis(Exprs axes, Expr *const *values, int axis,
                      Expr *fallback); /* values[k] is for axes[k] */
 Shape without_axes(Shape shape, Exprs axes);
+Shape around_axis(Shape shape, Expr *axis); /* as three axes: all before it, itself, and all after it */
 
 /* A position that counts from the end if it is negative. */
 Expr *from_front(Expr *position, Expr *size);
@@ -41,5 +46,11 @@ Expr *from_front(Expr *position, Expr *size);
  * index_over(shape) to be valid; the result is clamped too, so it is safe to load from before the check ends.
  */
 Expr *checked_position(Shape shape, Expr *element, Expr *size);
+
+/* An element of a tensor of positions that the operator computed itself, and so trusts. */
+Expr *load_position(Value *positions, Index at);
+
+/* The I64 positions at which a vector of bools is true, in order. Their number becomes a symbol. */
+Value *true_positions(Value *mask);
 
 #endif

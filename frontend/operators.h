@@ -30,13 +30,22 @@ typedef struct {
     X(arithmetic)                                                                                            \
     X(cast)                                                                                                  \
     X(constant)                                                                                              \
+    X(detection)                                                                                             \
     X(gather)                                                                                                \
     X(linear)                                                                                                \
+    X(matrix)                                                                                                \
     X(normalize)                                                                                             \
+    X(order)                                                                                                 \
+    X(overlap)                                                                                               \
     X(pool)                                                                                                  \
+    X(rearrange)                                                                                             \
     X(reduce)                                                                                                \
     X(reshape)                                                                                               \
-    X(slice)
+    X(resize)                                                                                                \
+    X(scatter)                                                                                               \
+    X(signal)                                                                                                \
+    X(slice)                                                                                                 \
+    X(warp)
 
 #define DECLARE_FAMILY(name) extern const Operator name##_operators[];
 OPERATOR_FAMILIES(DECLARE_FAMILY)

@@ -38,6 +38,15 @@ Shape kernel_shape(const Import *in, int rank)
     return kernel;
 }
 
+Shape kernel_of_weights(const Import *in, const Value *w)
+{
+    Shape kernel = spatial_shape(w);
+    Shape stated = has_attr(in, "kernel_shape") ? kernel_shape(in, kernel.rank) : kernel;
+    for (int axis = 0; axis < kernel.rank; axis++)
+        require_equal(stated.at[axis], kernel.at[axis], "the sizes in kernel_shape and of the weights");
+    return kernel;
+}
+
 static Expr *span_of(const Window *window, int axis)
 {
     return ex_plus(ex_times(ex_plus(window->kernel.at[axis], -1), window->dilations[axis]), 1);
@@ -85,6 +94,36 @@ Window read_window(const Import *in, Shape space, Shape kernel)
     return window;
 }
 
+Window read_transposed_window(const Import *in, Shape places, Shape kernel)
+{
+    int rank = places.rank, pads[2 * MAX_WINDOW_RANK] = {0}, extra[MAX_WINDOW_RANK],
+        sizes[2 + MAX_WINDOW_RANK];
+    Window window = {{rank}, kernel, {rank}, {rank}, places};
+    Padding padding = attr_choice(in, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
+    int stated = attr_ints(in, "output_shape").count, skipped = stated == 2 + rank ? 2 : 0; /* N and C */
+    read_list(in, "strides", rank, 1, window.strides);
+    read_list(in, "dilations", rank, 1, window.dilations);
+    read_list(in, "output_padding", rank, 0, extra);
+    read_list(in, "output_shape", skipped + rank, 0, sizes);
+    if (padding == EXPLICIT)
+        read_list(in, "pads", 2 * rank, 0, pads);
+    for (int axis = 0; axis < rank; axis++) {
+        Expr *last_start = ex_times(ex_plus(places.at[axis], -1), window.strides[axis]);
+        Expr *full = ex_plus(ex_add(last_start, span_of(&window, axis)), extra[axis]);
+        Expr *before = ex_index(pads[axis]), *size = ex_plus(ex_sub(full, before), -pads[rank + axis]);
+        if (stated || padding == SAME_UPPER || padding == SAME_LOWER) {
+            size = stated ? ex_index(sizes[skipped + axis]) : ex_times(places.at[axis], window.strides[axis]);
+            Expr *total = ex_max(ex_sub(full, size), ex_index(0));
+            before = ex_floordiv(ex_plus(total, padding != SAME_UPPER), ex_index(2));
+        }
+        require(ex_le(ex_index(0), size), "padding leaves an output size of {}", size, NULL);
+        window.space.at[axis] = size;
+        window.before.at[axis] = before;
+        window.after.at[axis] = ex_sub(ex_sub(full, size), before);
+    }
+    return window;
+}
+
 Expr *tap_position(const Window *window, int axis, Expr *place, Expr *tap)
 {
     Expr *start = ex_sub(ex_times(place, window->strides[axis]), window->before.at[axis]);
@@ -107,12 +146,9 @@ Value *convolve(const Import *in, Value *x, Value *w, Value *bias)
     Shape space = spatial_shape(x);
     int last = x->shape.rank - 1, order[MAX_RANK];
     need_rank(w, x->shape.rank, x->shape.rank, "the weights");
-    Window window = read_window(in, space, spatial_shape(w));
-    Shape stated = has_attr(in, "kernel_shape") ? kernel_shape(in, space.rank) : window.kernel;
+    Window window = read_window(in, space, kernel_of_weights(in, w));
     Convolution how = {attr_positive(in, "group", 1)};
     for (int axis = 0; axis < space.rank; axis++) {
-        require_equal(stated.at[axis], window.kernel.at[axis],
-                      "the sizes in kernel_shape and of the weights");
         how.strides[axis] = window.strides[axis];
         how.dilations[axis] = window.dilations[axis];
         order[axis] = 2 + axis;

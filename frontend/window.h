@@ -20,8 +20,15 @@ Shape spatial_shape(const Value *x);
 /* The attribute kernel_shape. */
 Shape kernel_shape(const Import *in, int rank);
 
+/* The window of weights [M, C, kernel...], with which kernel_shape must agree if it is there. */
+Shape kernel_of_weights(const Import *in, const Value *w);
+
 /* From the attributes strides, dilations, pads, auto_pad and ceil_mode. */
 Window read_window(const Import *in, Shape space, Shape kernel);
+
+/* The window that has these places, where the space is to be found. Also reads output_padding and
+ * output_shape. */
+Window read_transposed_window(const Import *in, Shape places, Shape kernel);
 
 /* Where in the input the window at `place` has this tap. It may be in the padding. */
 Expr *tap_position(const Window *window, int axis, Expr *place, Expr *tap);
