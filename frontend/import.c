@@ -31,6 +31,12 @@ Value *input(const Import *in, int k)
     return in->row->flags & WIDENED ? widen(x) : x;
 }
 
+void need_inputs(const Import *in, int count)
+{
+    for (int k = 0; k < count; k++)
+        input(in, k);
+}
+
 Expr *input_scalar(const Import *in, int k)
 {
     Value *x = input(in, k);
@@ -56,6 +62,12 @@ void set_output(Import *in, int k, Value *tensor)
 {
     if (k < in->outputs.count)
         in->outputs.at[k] = tensor_item(tensor);
+}
+
+void set_output_like(Import *in, int k, Value *tensor, int like)
+{
+    if (wants_output(in, k))
+        set_output(in, k, cast(in->inputs.at[like].tensor->dtype, tensor));
 }
 
 const OnnxAttribute *attribute(const Import *in, const char *name, AttributeKind kind)
@@ -92,6 +104,12 @@ int64_t attr_int(const Import *in, const char *name, int64_t fallback)
 {
     const OnnxAttribute *found = attribute(in, name, ATTR_INT);
     return found ? found->integer : fallback;
+}
+
+void refuse_attr(const Import *in, const char *name)
+{
+    if (attr_int(in, name, 0))
+        fail("attribute '%s' is supported only as 0", name);
 }
 
 int attr_positive(const Import *in, const char *name, int fallback)

@@ -30,6 +30,7 @@ Item tensor_item(Value *tensor);
 
 /* Inputs. Those without a fallback fail if the input is absent. */
 bool has_input(const Import *in, int k);
+void need_inputs(const Import *in, int count); /* the first so many */
 Value *input(const Import *in, int k);
 Expr *input_scalar(const Import *in, int k);                    /* its one element, which may load */
 Expr *optional_scalar(const Import *in, int k, Expr *fallback); /* an empty tensor is absent too */
@@ -37,6 +38,7 @@ Expr *optional_scalar(const Import *in, int k, Expr *fallback); /* an empty tens
 /* Outputs. Only wanted ones need setting; a function that sets the first itself returns NULL. */
 bool wants_output(const Import *in, int k);
 void set_output(Import *in, int k, Value *tensor);
+void set_output_like(Import *in, int k, Value *tensor, int like); /* in the stored type of that input */
 
 /* Attributes. An absent list is empty. */
 typedef enum {
@@ -55,6 +57,7 @@ typedef enum {
 const OnnxAttribute *attribute(const Import *in, const char *name, AttributeKind kind); /* or NULL */
 bool has_attr(const Import *in, const char *name);
 void need_attr(const Import *in, const char *name);
+void refuse_attr(const Import *in, const char *name); /* an integer that is supported only as 0 */
 int64_t attr_int(const Import *in, const char *name, int64_t fallback);
 int attr_positive(const Import *in, const char *name, int fallback); /* a fallback of 0 makes it required */
 double attr_float(const Import *in, const char *name, double fallback);
@@ -68,6 +71,9 @@ int attr_choice(const Import *in, const char *name, const char *choices);
 
 /* Imports a graph attribute at the cursor, and returns its outputs. It sees the names around the node. */
 Items import_subgraph(const Import *in, const char *name, Items arguments);
+
+/* The first output of a standard operator's newest version, on these inputs and the node's attributes. */
+Value *apply_operator(const Import *in, const char *type, Values inputs);
 
 /* Axes and ranks. */
 int checked_axis(int64_t axis, int rank); /* counted from the front */

@@ -11,6 +11,9 @@ typedef struct {
     Graph *graph; /* under construction */
     Table operators, functions;
     Table bodies; /* of subgraphs and functions, by address */
+    /* What makes one random draw differ from another. */
+    uint64_t random_nodes; /* so far */
+    Exprs iterations;      /* of the loops around the cursor */
 } Model;
 
 Model *open_model(const char *path);

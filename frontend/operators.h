@@ -22,22 +22,32 @@ typedef struct {
     int most_inputs;
     int flags;
     ScalarOp op; /* tells apart the operators that share a function */
+    /* Outside the standard, attributes are added without a new opset. So those operators list the ones that
+     * they know, as "alpha|beta", and any other is refused. */
+    const char *attributes;
 } Operator;
 
 /* The family `name` defines name_operators, which ends with a zeroed row. */
 #define OPERATOR_FAMILIES(X)                                                                                 \
     X(activation)                                                                                            \
     X(arithmetic)                                                                                            \
+    X(attention)                                                                                             \
     X(cast)                                                                                                  \
     X(constant)                                                                                              \
     X(detection)                                                                                             \
+    X(einsum)                                                                                                \
+    X(fused)                                                                                                 \
+    X(fused_attention)                                                                                       \
     X(gather)                                                                                                \
     X(linear)                                                                                                \
+    X(loss)                                                                                                  \
     X(matrix)                                                                                                \
     X(normalize)                                                                                             \
     X(order)                                                                                                 \
     X(overlap)                                                                                               \
     X(pool)                                                                                                  \
+    X(quantize)                                                                                              \
+    X(random)                                                                                                \
     X(rearrange)                                                                                             \
     X(reduce)                                                                                                \
     X(reshape)                                                                                               \
@@ -45,6 +55,7 @@ typedef struct {
     X(scatter)                                                                                               \
     X(signal)                                                                                                \
     X(slice)                                                                                                 \
+    X(stateful)                                                                                              \
     X(warp)
 
 #define DECLARE_FAMILY(name) extern const Operator name##_operators[];

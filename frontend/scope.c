@@ -84,16 +84,21 @@ static void call_function(Import *in, const OnnxFunction *function)
         in->outputs.at[k] = results.at[k];
 }
 
-static void call_operator(Import *in)
+static void check_attributes(const Import *in)
 {
-    Model *model = in->scope->model;
-    in->row = find_operator(model, in->node);
-    if (!in->row) /* in a graph that is an attribute's default, which the survey does not see */
-        fail("the operator is unsupported");
-    in->opset = (int)find_opset(model, in->scope->function, in->node);
+    for (size_t i = 0; in->row->attributes && i < in->node->n_attributes; i++) {
+        const char *name = in->node->attributes[i]->name;
+        if (!strstr(format("|%s|", in->row->attributes), format("|%s|", name)))
+            fail("attribute '%s' is not supported", printable(name));
+    }
+}
+
+static void run_row(Import *in)
+{
     for (int k = in->row->most_inputs; k < in->inputs.count; k++)
         if (has_input(in, k))
             fail("it has %d inputs, but takes at most %d", in->inputs.count, in->row->most_inputs);
+    check_attributes(in);
 
     Value *first = in->row->import(in);
     if (first && in->row->flags & WIDENED) {
@@ -102,6 +107,28 @@ static void call_operator(Import *in)
     }
     if (first)
         set_output(in, 0, first);
+}
+
+Value *apply_operator(const Import *in, const char *type, Values inputs)
+{
+    OnnxNode standard = {.domain = "", .type = format("%s", type)};
+    const Operator *row = find_operator(in->scope->model, &standard);
+    Import call = {.node = in->node, .row = row, .opset = newest_opset(row), .scope = in->scope};
+    EACH (x, inputs)
+        PUSH(call.inputs, tensor_item(x));
+    PUSH(call.outputs, (Item){ITEM_ABSENT});
+    run_row(&call);
+    return call.outputs.at[0].tensor;
+}
+
+static void call_operator(Import *in)
+{
+    Model *model = in->scope->model;
+    in->row = find_operator(model, in->node);
+    if (!in->row) /* in a graph that is an attribute's default, which the survey does not see */
+        fail("the operator is unsupported");
+    in->opset = (int)find_opset(model, in->scope->function, in->node);
+    run_row(in);
 }
 
 /* Keeps the file's order. What is known before the model runs floats on, and mostly is never needed. */

@@ -48,8 +48,9 @@ def node_model(operator, inputs, ways, opset=21, outputs=1, **attributes):
     """A model and its feed, with a copy of one node for each way that its inputs can arrive.
 
     "fixed": the first is an input and the rest are constants. "dynamic": the same, with sizes left open.
-    "late": all are inputs.
+    "late": all are inputs. An operator outside the default domain is written "com.microsoft.Gelu".
     """
+    domain, _, operator = operator.rpartition(".")
     graph, feed = onnx.GraphProto(name="test"), {}
     for way in ways:
         names = ["" if value is None else f"{way}{k}" for k, value in enumerate(inputs)]
@@ -61,9 +62,10 @@ def node_model(operator, inputs, ways, opset=21, outputs=1, **attributes):
             elif name:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         results = [f"{way}_result{k}" for k in range(outputs)]
-        graph.node.append(helper.make_node(operator, names, results, name="subject", **attributes))
+        graph.node.append(helper.make_node(operator, names, results, "subject", domain=domain, **attributes))
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in results)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10), feed
+    opsets = [helper.make_opsetid(*pair) for pair in {domain: 1, "": opset}.items()]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10), feed
 
 
 def check(operator, *inputs, expected=None, ways=("fixed", "dynamic", "late"), **node):

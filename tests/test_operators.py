@@ -439,7 +439,7 @@ def test_a_dynamic_size_may_turn_out_to_be_one():
         ("Pad", [noise(0), ints(1, 1)], {"mode": "edge"}, "no elements to pad with"),
         ("Range", [*floats(0, 1, 0)], {}, "step is zero"),
         ("Range", [*floats(0, INF, 1)], {}, "overflows"),
-        ("Dropout", [X, np.float32(0.5), np.True_], {}, "training mode"),
+        ("Dropout", [X, np.float32(1), np.True_], {}, "below 1"),
         ("Add", [X, ints(1)], {}, "different types"),
         ("Add", [X], {}, "input 1 is missing"),
         ("Add", [X, X, X], {}, "at most 2"),

@@ -3,8 +3,6 @@
 #include "frontend/scope.h"
 #include "ir/known.h"
 
-enum { BOOL_MASK_OPSET = 10 };
-
 static Value *list_constant(DType dtype, const void *items, size_t count)
 {
     Blob *data = blob_view(count ? items : "", count * (size_t)dtype_bytes(dtype));
@@ -107,22 +105,9 @@ static Value *identity(Import *in)
     return NULL;
 }
 
-/* At inference nothing is dropped. */
-static Value *dropout(Import *in)
-{
-    Value *x = input(in, 0);
-    Expr *ratio = optional_scalar(in, 1, ex_number(F32, 0.5));
-    Expr *training = ex_cast(BOOL, optional_scalar(in, 2, ex_bool(false)));
-    require(ex_not(ex_and(training, ex_cast(BOOL, ratio))),
-            "dropout in training mode is not supported; export the model for inference", NULL, NULL);
-    set_output(in, 1, map(x->shape, ex_integer(in->opset < BOOL_MASK_OPSET ? x->dtype : BOOL, 1)));
-    return x;
-}
-
 const Operator constant_operators[] = {
     {"Constant", constant_node, 0},
     {"ConstantOfShape", constant_of_shape, 1},
-    {"Dropout", dropout, 3},
     {"Identity", identity, 1},
     {"Range", range, 3},
     {"Shape", shape_of, 1},

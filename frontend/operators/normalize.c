@@ -107,6 +107,47 @@ static Value *group_normalization(Import *in)
                                            : scale_channels(in, reshape(y, x->shape));
 }
 
+/* The epsilon is the standard's, and is added after the root. */
+static Value *mean_variance_normalization(Import *in)
+{
+    Value *x = input(in, 0);
+    Integers listed = has_attr(in, "axes") ? attr_ints(in, "axes") : (Integers){(int64_t[]){0, 2, 3}, 3};
+    Axes axes = listed.count ? 0 : axes_from(0, x->shape.rank);
+    EACH (axis, listed)
+        axes |= 1U << checked_axis(axis, x->shape.rank);
+    Value *centre = mean(x, axes, true);
+    return divide(sub(x, centre), add(unary(SQRT, variance_about(x, centre, axes)), scalar_like(x, 1e-9)));
+}
+
+/* A vector of zeros stays as it is. */
+static Value *lp_normalization(Import *in)
+{
+    Value *x = input(in, 0), *zero = scalar_like(x, 0);
+    Axes axis = 1U << attr_axis(in, "axis", -1, x->shape.rank);
+    int64_t p = attr_int(in, "p", 2);
+    if (p != 1 && p != 2)
+        fail("attribute 'p' must be 1 or 2");
+    Value *norm =
+        p == 1 ? reduce(ADD, unary(ABS, x), axis, true) : unary(SQRT, reduce(ADD, mul(x, x), axis, true));
+    return where(binary(EQ, norm, zero), zero, divide(x, norm));
+}
+
+/* Damps each element by the mean square of the `size` channels around it. */
+static Value *local_response_normalization(Import *in)
+{
+    Value *x = input(in, 0);
+    need_rank(x, 2, MAX_RANK, "the input");
+    int size = attr_positive(in, "size", 0);
+    Index at = index_over(shape_append(x->shape, ex_index(size)));
+    Expr *channel = ex_plus(ex_add(at.at[1], shape_last(at)), -((size - 1) / 2));
+    Expr *near = ex_load(x, shape_with(shape_range(at, 0, x->shape.rank), 1, channel));
+    near = ex_guard(ex_within(channel, x->shape.at[1]), near, ex_number(x->dtype, 0));
+    Value *squares = reduce_terms(ADD, x->shape, TUPLE(ex_index(size)), ex_mul(near, near));
+    Value *energy = mul(squares, scalar_like(x, attr_float(in, "alpha", 1e-4) / size));
+    Value *base = add(energy, scalar_like(x, attr_float(in, "bias", 1)));
+    return divide(x, binary(POW, base, scalar_like(x, attr_float(in, "beta", 0.75))));
+}
+
 /* Old opsets work on all axes from `axis` on, as if they were one. */
 static Value *along_axis(const Import *in, Value *(*apply)(Value *x, int axis))
 {
@@ -123,6 +164,21 @@ static Value *log_softmax_of(Value *x, int axis)
     return sub(shifted, unary(LOG, reduce(ADD, unary(EXP, shifted), 1U << axis, true)));
 }
 
+/* One at the first of the largest elements, and zero elsewhere. */
+static Value *hardmax_of(Value *x, int axis)
+{
+    Value *positions = map(x->shape, ex_cast(I64, index_over(x->shape).at[axis]));
+    Expr *largest = load_broadcast(reduce(MAX, x, 1U << axis, true), x->shape);
+    Value *candidates = map(x->shape, ex_select(attains(field_of(x).element, largest),
+                                                field_of(positions).element, ex_identity(MIN, I64)));
+    return cast(x->dtype, binary(EQ, positions, reduce(MIN, candidates, 1U << axis, true)));
+}
+
+static Value *hardmax(Import *in)
+{
+    return along_axis(in, hardmax_of);
+}
+
 static Value *softmax_node(Import *in)
 {
     return along_axis(in, softmax);
@@ -136,9 +192,13 @@ static Value *log_softmax(Import *in)
 const Operator normalize_operators[] = {
     {"BatchNormalization", batch_normalization, 5, WIDENED},
     {"GroupNormalization", group_normalization, 3, WIDENED},
+    {"Hardmax", hardmax, 1, WIDENED},
     {"InstanceNormalization", instance_normalization, 3, WIDENED},
     {"LayerNormalization", layer_normalization, 3, WIDENED},
     {"LogSoftmax", log_softmax, 1, WIDENED},
+    {"LpNormalization", lp_normalization, 1, WIDENED},
+    {"LRN", local_response_normalization, 1, WIDENED},
+    {"MeanVarianceNormalization", mean_variance_normalization, 1, WIDENED},
     {"RMSNormalization", rms_normalization, 2},
     {"Softmax", softmax_node, 1, WIDENED},
     {0},

@@ -1,0 +1,184 @@
+/* Quantization: real = (stored - zero point) * scale. Products take the zero points off first and sum in 32
+ * bits, so they are exact, and padding stands for a real zero. */
+#include "frontend/window.h"
+
+static bool is_single(const Value *x)
+{
+    return static_count(x->shape) == 1;
+}
+
+/* A scale or zero point for the whole tensor, or one for each position on an axis, ready to broadcast. */
+static Value *along(Value *parameter, int64_t axis, int rank)
+{
+    if (is_single(parameter))
+        return reshape(parameter, NO_AXES);
+    need_rank(parameter, 1, 1, "a scale or zero point for an axis");
+    return per_channel(parameter, rank + 1 - checked_axis(axis, rank));
+}
+
+/* Repeats each element of the parameter for a block of x. */
+static Value *by_block(const Import *in, Value *parameter, const Value *x)
+{
+    int rank = x->shape.rank, axis = attr_axis(in, "axis", 1, rank);
+    Expr *block = ex_index(attr_positive(in, "block_size", 0));
+    Shape blocks = shape_with(x->shape, axis, ex_ceildiv(x->shape.at[axis], block));
+    parameter = with_shape(parameter, blocks, "a scale or zero point for blocks");
+    Index at = index_over(x->shape);
+    return map(x->shape, ex_load(parameter, shape_with(at, axis, ex_floordiv(at.at[axis], block))));
+}
+
+/* Input k of QuantizeLinear or DequantizeLinear, ready to broadcast; or NULL. */
+static Value *parameter_input(const Import *in, int k)
+{
+    if (!has_input(in, k))
+        return NULL;
+    Value *x = input(in, 0), *parameter = input(in, k);
+    return attr_int(in, "block_size", 0) && !is_single(parameter)
+               ? by_block(in, parameter, x)
+               : along(parameter, attr_int(in, "axis", 1), x->shape.rank);
+}
+
+/* These attributes use 0 for none. */
+static DType optional_dtype(const Import *in, const char *name, DType fallback)
+{
+    return attr_int(in, name, 0) ? attr_dtype(in, name, NO_TYPE) : fallback;
+}
+
+/* x - zero, in a type that holds it. `zero` may be NULL. */
+static Value *centred(Value *x, Value *zero)
+{
+    DType wide = is_float(x->dtype) ? F32 : I32;
+    return zero ? onto(SUB, cast(wide, x), cast(wide, zero)) : cast(wide, x);
+}
+
+/* Stores a number of steps from the zero point: rounds, with ties to even, then shifts, then saturates. */
+static Value *stored(const Import *in, Value *steps, Value *zero)
+{
+    DType dtype = zero->dtype;
+    Value *shift = cast(steps->dtype, zero);
+    if (is_float(dtype))
+        return apply_operator(in, "CastLike", VALUES_OF(onto(ADD, steps, shift), zero));
+    Value *low = scalar_like(steps, (double)dtype_min(dtype));
+    Value *high = scalar_like(steps, (double)dtype_max(dtype));
+    return cast(dtype, cast(I32, clamp(onto(ADD, unary(ROUND, steps), shift), low, high)));
+}
+
+static Value *quantize_linear(Import *in)
+{
+    Value *x = input(in, 0);
+    DType given = input(in, 1)->dtype;
+    DType precision = optional_dtype(in, "precision", is_float(given) && given != F8E8M0 ? given : F32);
+    DType dtype = optional_dtype(in, "output_dtype", has_input(in, 2) ? input(in, 2)->dtype : U8);
+    Value *zero = has_input(in, 2) ? parameter_input(in, 2) : scalar(ex_number(dtype, 0));
+    if (zero->dtype != dtype)
+        fail("output_dtype is %s, but the zero point is %s", dtype_name(dtype), dtype_name(zero->dtype));
+    return stored(in, widen(onto(DIV, cast(precision, x), cast(precision, parameter_input(in, 1)))), zero);
+}
+
+static Value *dequantize_linear(Import *in)
+{
+    DType dtype = optional_dtype(in, "output_dtype", input(in, 1)->dtype);
+    Value *steps = cast(F32, centred(input(in, 0), parameter_input(in, 2)));
+    return cast(dtype, onto(MUL, steps, cast(F32, parameter_input(in, 1))));
+}
+
+/* Spreads the range of x, which is made to include 0, over a byte. If it is only 0, the scale is 1. */
+static Value *dynamic_quantize_linear(Import *in)
+{
+    Value *x = input(in, 0), *nought = scalar_like(x, 0);
+    Axes all = axes_from(0, x->shape.rank);
+    Value *low = minimum(reduce(MIN, x, all, false), nought);
+    Value *high = maximum(reduce(MAX, x, all, false), nought);
+    Value *step = divide(sub(high, low), scalar_like(x, UINT8_MAX));
+    Value *scale = where(binary(EQ, low, high), scalar_like(x, 1), step);
+    Value *zero = stored(in, divide(unary(NEG, low), scale), scalar(ex_integer(U8, 0)));
+    set_output(in, 1, scale);
+    set_output(in, 2, zero);
+    return stored(in, divide(x, scale), zero);
+}
+
+/* Products. */
+
+/* Where a list of scales or zero points runs, counted from the last axis of a matrix. */
+enum { ROWS = -2, COLUMNS = -1 };
+
+/* Input k as a parameter of a matrix, or NULL. One of higher rank already has the shape to broadcast. */
+static Value *matrix_parameter(const Import *in, int k, int axis)
+{
+    if (!has_input(in, k))
+        return NULL;
+    Value *parameter = input(in, k);
+    return parameter->shape.rank > 1 && !is_single(parameter) ? parameter : along(parameter, axis, 2);
+}
+
+static Value *tensor_parameter(const Import *in, int k)
+{
+    return has_input(in, k) ? scalar(input_scalar(in, k)) : NULL;
+}
+
+static Value *filter_parameter(const Import *in, int k, int axis, const Value *x)
+{
+    return has_input(in, k) ? along(input(in, k), axis, x->shape.rank) : NULL;
+}
+
+/* The arguments are the positions of the inputs. */
+static Value *integer_product(const Import *in, int a, int a_zero, int b, int b_zero)
+{
+    Value *left = centred(input(in, a), matrix_parameter(in, a_zero, ROWS));
+    Value *right = centred(input(in, b), matrix_parameter(in, b_zero, COLUMNS));
+    DType dtype = left->dtype == right->dtype ? left->dtype : F32;
+    return apply_operator(in, "MatMul", VALUES_OF(cast(dtype, left), cast(dtype, right)));
+}
+
+static Value *integer_convolution(const Import *in, int x, int x_zero, int w, int w_zero, Value *bias)
+{
+    Value *image = centred(input(in, x), tensor_parameter(in, x_zero));
+    Value *filters = centred(input(in, w), filter_parameter(in, w_zero, 0, input(in, w)));
+    return convolve(in, image, filters, bias);
+}
+
+/* The inputs that QLinearMatMul and QLinearConv share. */
+enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
+
+static Value *requantized(const Import *in, Value *sums, Value *a_scale, Value *b_scale)
+{
+    Value *y_scale = cast(F32, tensor_parameter(in, Y_SCALE));
+    Value *factor = divide(mul(cast(F32, a_scale), cast(F32, b_scale)), y_scale);
+    return stored(in, onto(MUL, cast(F32, sums), factor), tensor_parameter(in, Y_ZERO));
+}
+
+static Value *qlinear_matmul(Import *in)
+{
+    need_inputs(in, BIAS);
+    Value *sums = integer_product(in, A, A_ZERO, B, B_ZERO);
+    return requantized(in, sums, matrix_parameter(in, A_SCALE, ROWS), matrix_parameter(in, B_SCALE, COLUMNS));
+}
+
+static Value *qlinear_conv(Import *in)
+{
+    need_inputs(in, BIAS);
+    Value *sums = integer_convolution(in, A, A_ZERO, B, B_ZERO, has_input(in, BIAS) ? input(in, BIAS) : NULL);
+    Value *x_scale = tensor_parameter(in, A_SCALE);
+    return requantized(in, sums, x_scale, filter_parameter(in, B_SCALE, 1, sums));
+}
+
+static Value *matmul_integer(Import *in)
+{
+    return integer_product(in, 0, 2, 1, 3);
+}
+
+static Value *conv_integer(Import *in)
+{
+    return integer_convolution(in, 0, 2, 1, 3, NULL);
+}
+
+const Operator quantize_operators[] = {
+    {"ConvInteger", conv_integer, 4},
+    {"DequantizeLinear", dequantize_linear, 3},
+    {"DynamicQuantizeLinear", dynamic_quantize_linear, 1},
+    {"MatMulInteger", matmul_integer, 4},
+    {"QLinearConv", qlinear_conv, 9},
+    {"QLinearMatMul", qlinear_matmul, 8},
+    {"QuantizeLinear", quantize_linear, 3},
+    {0},
+};
