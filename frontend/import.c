@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "frontend/scope.h"
+#include "ir/facts.h"
 #include "ir/known.h"
 #include "ir/text.h"
 #include "support/text.h"
@@ -21,11 +22,25 @@ bool has_input(const Import *in, int k)
     return k < in->inputs.count && in->inputs.at[k].kind != ITEM_ABSENT;
 }
 
-Value *input(const Import *in, int k)
+void need_input(const Import *in, int k)
 {
     if (!has_input(in, k))
         fail("input %d is missing", k);
-    if (in->inputs.at[k].kind != ITEM_TENSOR)
+}
+
+Item input_item(const Import *in, int k)
+{
+    need_input(in, k);
+    Item item = in->inputs.at[k];
+    if (item.present)
+        require(ex_load(item.present, NO_AXES), "the optional is empty", NULL, NULL);
+    item.present = NULL;
+    return item;
+}
+
+Value *input(const Import *in, int k)
+{
+    if (input_item(in, k).kind != ITEM_TENSOR)
         fail("input %d must be a tensor", k);
     Value *x = in->inputs.at[k].tensor;
     return in->row->flags & WIDENED ? widen(x) : x;
@@ -37,15 +52,26 @@ void need_inputs(const Import *in, int count)
         input(in, k);
 }
 
-Expr *input_scalar(const Import *in, int k)
+static Expr *only_element(Value *x, const char *what)
 {
-    Value *x = input(in, k);
-    require(ex_eq(element_count(x->shape), ex_index(1)), format("input %d must have one element, not {}", k),
+    require(ex_eq(element_count(x->shape), ex_index(1)), format("%s must have one element, not {}", what),
             element_count(x->shape), NULL);
     Index first = {0};
     while (first.rank < x->shape.rank)
         first = shape_append(first, ex_index(0));
     return resolve_known(ex_load(x, first));
+}
+
+Expr *input_scalar(const Import *in, int k)
+{
+    return only_element(input(in, k), format("input %d", k));
+}
+
+Expr *condition_of(Value *x)
+{
+    if (x->dtype != BOOL)
+        fail("the condition must be of type bool, not %s", dtype_name(x->dtype));
+    return apply_facts(only_element(x, "the condition"));
 }
 
 Expr *optional_scalar(const Import *in, int k, Expr *fallback)
@@ -217,6 +243,17 @@ Value *onto(ScalarOp op, Value *x, Value *y)
                 size, target);
     }
     return map(x->shape, ex_binary(op, field_of(x).element, load_broadcast(y, x->shape)));
+}
+
+Value *layer_at(Value *x, int axis, Expr *position)
+{
+    Shape shape = shape_remove(x->shape, axis);
+    return map(shape, ex_load(x, shape_insert(index_over(shape), axis, position)));
+}
+
+Value *reversed(Value *x, int axis)
+{
+    return slice(x, axis, ex_plus(x->shape.at[axis], -1), x->shape.at[axis], ex_index(-1));
 }
 
 Value *as_matrix(Value *x, int axis)

@@ -9,10 +9,21 @@
 #include "frontend/tensor.h"
 #include "ir/build.h"
 
-/* What a name in the model stands for. A zeroed one is an input that was left out. */
+typedef enum {
+    ITEM_ABSENT, /* an input that was left out */
+    ITEM_TENSOR,
+    ITEM_SEQUENCE,
+    ITEM_NOTHING, /* an optional that is known to be empty */
+} ItemKind;
+
+typedef struct Sequence Sequence;
+
+/* What a name in the model stands for. */
 typedef struct {
-    enum { ITEM_ABSENT, ITEM_TENSOR } kind;
+    ItemKind kind;
     Value *tensor;
+    const Sequence *sequence;
+    Value *present; /* in an optional, a scalar bool; else NULL */
 } Item;
 
 typedef LIST(Item) Items;
@@ -31,9 +42,14 @@ Item tensor_item(Value *tensor);
 /* Inputs. Those without a fallback fail if the input is absent. */
 bool has_input(const Import *in, int k);
 void need_inputs(const Import *in, int count); /* the first so many */
+void need_input(const Import *in, int k);
+Item input_item(const Import *in, int k); /* of an optional, its element, which is required */
 Value *input(const Import *in, int k);
 Expr *input_scalar(const Import *in, int k);                    /* its one element, which may load */
 Expr *optional_scalar(const Import *in, int k, Expr *fallback); /* an empty tensor is absent too */
+
+/* The one element of a tensor of bools, which may load. */
+Expr *condition_of(Value *x);
 
 /* Outputs. Only wanted ones need setting; a function that sets the first itself returns NULL. */
 bool wants_output(const Import *in, int k);
@@ -88,6 +104,11 @@ Value *widen(Value *x);
 
 /* With axes of 1 appended, so that it broadcasts from axis 1 of a tensor of this rank. */
 Value *per_channel(Value *x, int rank);
+
+/* What lies at one valid position of an axis, without that axis. */
+Value *layer_at(Value *x, int axis, Expr *position);
+
+Value *reversed(Value *x, int axis);
 
 /* The columns are the axes from `axis` on. */
 Value *as_matrix(Value *x, int axis);

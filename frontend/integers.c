@@ -137,6 +137,15 @@ Integers attr_axes(const Import *in, int rank)
     return axes;
 }
 
+void require_lengths(Value *lengths, Expr *count, Expr *longest)
+{
+    need_rank(lengths, 1, 1, "the lengths");
+    require_equal(lengths->shape.at[0], count, "the number of lengths and the batch size");
+    Expr *length = to_index(field_of(lengths).element);
+    require_everywhere(lengths->shape, ex_within(length, ex_plus(longest, 1)),
+                       "a length is {}; it must be from 0 to {}", length, longest);
+}
+
 Exprs first_axes(int count)
 {
     Exprs axes = {0};

@@ -31,6 +31,9 @@ Expr *checked_axis_of(Expr *integer, int rank);
 /* The attribute `axes`, checked likewise. Without it, all of them. */
 Integers attr_axes(const Import *in, int rank);
 
+/* Requires a vector with one length for each of `count` samples, none above `longest`. */
+void require_lengths(Value *lengths, Expr *count, Expr *longest);
+
 /* For axes that may be known only at run time. */
 Exprs first_axes(int count);
 Expr *has_axis(Exprs axes, int axis);

@@ -2,6 +2,7 @@
 #ifndef NNC_FRONTEND_MODEL_H
 #define NNC_FRONTEND_MODEL_H
 
+#include "frontend/guesses.h"
 #include "frontend/operators.h"
 #include "frontend/source.h"
 
@@ -11,6 +12,8 @@ typedef struct {
     Graph *graph; /* under construction */
     Table operators, functions;
     Table bodies; /* of subgraphs and functions, by address */
+    Guesses guesses;
+    int retries; /* of bodies in the present nest of loops */
     /* What makes one random draw differ from another. */
     uint64_t random_nodes; /* so far */
     Exprs iterations;      /* of the loops around the cursor */

@@ -32,6 +32,7 @@ typedef struct {
     X(activation)                                                                                            \
     X(arithmetic)                                                                                            \
     X(attention)                                                                                             \
+    X(branch)                                                                                                \
     X(cast)                                                                                                  \
     X(constant)                                                                                              \
     X(detection)                                                                                             \
@@ -40,6 +41,7 @@ typedef struct {
     X(fused_attention)                                                                                       \
     X(gather)                                                                                                \
     X(linear)                                                                                                \
+    X(loop)                                                                                                  \
     X(loss)                                                                                                  \
     X(matrix)                                                                                                \
     X(normalize)                                                                                             \
@@ -49,10 +51,12 @@ typedef struct {
     X(quantize)                                                                                              \
     X(random)                                                                                                \
     X(rearrange)                                                                                             \
+    X(recurrent)                                                                                             \
     X(reduce)                                                                                                \
     X(reshape)                                                                                               \
     X(resize)                                                                                                \
     X(scatter)                                                                                               \
+    X(sequence)                                                                                              \
     X(signal)                                                                                                \
     X(slice)                                                                                                 \
     X(stateful)                                                                                              \

@@ -78,7 +78,7 @@ Values import_outputs(Model *model, Strings names, Items items)
 
     Values results = {0};
     for (int k = 0; k < names.count; k++) {
-        if (items.at[k].kind != ITEM_TENSOR)
+        if (items.at[k].kind != ITEM_TENSOR || items.at[k].present)
             fail("the output '%s' is not a tensor; choose others with --keep-output", printable(names.at[k]));
         Value *tensor = items.at[k].tensor;
         Port port = {names.at[k], tensor->dtype, tensor->shape};

@@ -6,8 +6,9 @@
 
 typedef struct {
     const char *path;
-    Table blobs; /* see wire_parse */
-    Table files; /* external data: location to mapping */
+    Table blobs;   /* see wire_parse */
+    Table files;   /* external data: location to mapping */
+    bool decoding; /* after a failure: whether a stored tensor was at fault */
 } Source;
 
 /* Each reads the file at the source's path, and makes that path the context of failures. */

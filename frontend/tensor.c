@@ -120,7 +120,9 @@ static const char *enter_tensor(const char *name)
 Tensor decode_tensor(Source *source, const OnnxTensor *stored)
 {
     const char *outer = enter_tensor(stored->name);
+    source->decoding = true;
     Tensor tensor = decode_dense(source, stored);
+    source->decoding = false;
     set_failure_context(outer);
     return tensor;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/build.h"
+#include "ir/facts.h"
 #include "ir/known.h"
 #include "ir/text.h"
 #include "support/text.h"
@@ -27,7 +28,7 @@ void fail_check(const char *message, Expr *first, Expr *second)
 
 void require_all(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second)
 {
-    condition = resolve_known(condition);
+    condition = apply_facts(resolve_known(condition));
     if (is_true(condition) || static_count(shape) == 0)
         return;
     first = first ? resolve_known(first) : ex_index(0);
@@ -40,6 +41,8 @@ void require_all(Shape shape, Expr *condition, const char *message, Expr *first,
     node_add_field(node, shape, first);
     node_add_field(node, shape, second);
     node_finish(node);
+    if (static_count(shape) > 0)
+        assume(condition);
 }
 
 void require(Expr *condition, const char *message, Expr *first, Expr *second)
@@ -59,7 +62,7 @@ Expr *require_equal(Expr *a, Expr *b, const char *what)
 
 Expr *bind(Expr *integer, int64_t low, int64_t high)
 {
-    Expr *index = ex_cast(INDEX, resolve_known(integer));
+    Expr *index = apply_facts(ex_cast(INDEX, resolve_known(integer)));
     if (!ex_uses(index, LOAD))
         return index;
     Node *node = node_new(OP_BIND);

@@ -53,6 +53,18 @@ Values build_if(Expr *condition, Region *then, Region *otherwise)
     return node->results;
 }
 
+void inline_region(Region *region, Values needed)
+{
+    EACH (value, needed)
+        place(value->node);
+    EACH (node, region->nodes) {
+        node->region = region->parent;
+        EACH (inner, node->regions)
+            inner->parent = region->parent;
+        PUSH(region->parent->nodes, node);
+    }
+}
+
 static void check_carried(const Loop *loop, const Value *param, const Value *arriving)
 {
     check_agreement(param, arriving, "the values that a loop carries");

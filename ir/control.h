@@ -8,6 +8,9 @@
  * inside them, becomes a symbol of the node. */
 Values build_if(Expr *condition, Region *then, Region *otherwise);
 
+/* Appends the nodes of an open region to the one around it. Those that float stay behind, unless needed. */
+void inline_region(Region *region, Values needed);
+
 typedef struct {
     Expr *limit;      /* an INDEX, which may load: the most iterations */
     Expr *iteration;  /* a symbol that counts them from 0; afterwards it is their number */

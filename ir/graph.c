@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "support/table.h"
-
 #define OP_INFO(enumerator, name, fields, properties) {#name, fields, properties},
 const OpInfo ops[OP_COUNT] = {OPS(OP_INFO)};
 

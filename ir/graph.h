@@ -13,6 +13,7 @@
 
 #include "ir/shape.h"
 #include "support/blob.h"
+#include "support/table.h"
 
 /* Enumerator, name, number of fields (-1: any), and properties. After the result, the fields are:
  *
@@ -169,6 +170,7 @@ typedef struct {
 typedef struct {
     Region *region;
     const Origin *origin;
+    Table *facts; /* see ir/facts.h; may be NULL */
 } Cursor;
 
 Cursor *cursor(void);

@@ -94,6 +94,12 @@ void fail(const char *message, ...)
     longjmp(*session->handler, 1);
 }
 
+void fail_again(const char *failure)
+{
+    set_failure_context(NULL);
+    fail("%s", failure);
+}
+
 const char *set_failure_context(const char *context)
 {
     const char *previous = session->context;

@@ -24,6 +24,9 @@ const char *attempt(Action *body, void *argument);
 /* Leaves the innermost `attempt` or session with "CONTEXT: MESSAGE". */
 _Noreturn void fail(const char *message, ...) PRINTF_LIKE(1, 2);
 
+/* Passes on the message of an `attempt` as it is. */
+_Noreturn void fail_again(const char *failure);
+
 /* Sets what failures are about, such as a file or a node, or NULL for nothing. Returns the previous one. */
 const char *set_failure_context(const char *context);
 

@@ -4,11 +4,6 @@
 
 enum { K_INPUT_OPSET = 10 };
 
-static Value *reversed(Value *x, int axis)
-{
-    return slice(x, axis, ex_plus(x->shape.at[axis], -1), x->shape.at[axis], ex_index(-1));
-}
-
 static Value *cumulate(Import *in)
 {
     Value *x = input(in, 0);
