@@ -52,6 +52,24 @@ def test_resize_by_scales(mode):
     check("Upsample", IMAGE, mode=mode, scales=[1.0, 1.0, 2.0, 1.5], opset=7)
 
 
+def test_resize_sees_a_tie_through_rounding_errors():
+    x = np.arange(20, dtype="f")  # output 4 lies at 14.5
+    check(
+        "Resize",
+        x,
+        None,
+        None,
+        ints(6),
+        nearest_mode="round_prefer_ceil",
+        expected=floats(1, 5, 8, 11, 15, 18),
+    )
+
+
+def test_affine_grid_centres_an_axis_of_one():
+    identity, expected = np.eye(2, 3, dtype="f")[None], floats([[[-1, 0], [1, 0]]])
+    check("AffineGrid", identity, ints(1, 1, 1, 2), align_corners=1, expected=expected)
+
+
 def test_resize_keeps_an_infinity_in_its_own_channel():
     x = floats(1, 3, np.inf, np.inf).reshape(2, 2)
     y = run(*node_model("Resize", [x, None, floats(1, 2)], ["late"], mode="linear"))[0]

@@ -71,12 +71,15 @@ static Expr *source_coordinate(Coordinates mode, const Stretch *s, Expr *positio
     }
 }
 
+/* How far rounding errors may move a coordinate from a half, for it still to count as a tie. */
+#define TIE_TOLERANCE 1e-6
+
 static Expr *rounded(Rounding rounding, Expr *coordinate, Expr *scale)
 {
     Expr *down = ex_unary(FLOOR, coordinate), *up = ex_unary(CEIL, coordinate);
     switch (rounding) {
-    case TIES_DOWN: return ex_select(ex_le(ex_sub(coordinate, down), real(0.5)), down, up);
-    case TIES_UP: return ex_select(ex_lt(ex_sub(coordinate, down), real(0.5)), down, up);
+    case TIES_DOWN: return ex_select(ex_le(ex_sub(coordinate, down), real(0.5 + TIE_TOLERANCE)), down, up);
+    case TIES_UP: return ex_select(ex_lt(ex_sub(coordinate, down), real(0.5 - TIE_TOLERANCE)), down, up);
     case DOWN: return down;
     case UP: return up;
     default: return ex_select(ex_lt(scale, real(1)), up, down);
@@ -190,7 +193,7 @@ static Value *resize_axes(const Method *how, const Stretch *stretches, Value *x)
     for (int axis = 0; axis < x->shape.rank; axis++)
         PUSH(lengths, stretches[axis].length);
     Shape shape = checked_sizes(lengths);
-    Stretch checked[MAX_RANK];
+    Stretch checked[MAX_RANK] = {0};
     Value *y = how->filter == NEAREST ? x : cast(interpolation_type(x->dtype), x);
     for (int axis = shape.rank - 1; axis >= 0; axis--) {
         checked[axis] = stretches[axis];

@@ -15,9 +15,9 @@ static Expr *denormalised(Expr *coordinate, Expr *size, bool aligned)
 
 static Expr *normalised(Expr *position, Expr *size, bool aligned, DType dtype)
 {
-    Expr *twice = ex_plus(ex_times(position, 2), !aligned);
+    Expr *twice = ex_sub(ex_plus(ex_times(position, 2), 1), size);
     Expr *length = aligned ? ex_max(ex_plus(size, -1), ex_index(1)) : size;
-    return ex_plus(ex_div(ex_cast(dtype, twice), ex_cast(dtype, length)), -1);
+    return ex_div(ex_cast(dtype, twice), ex_cast(dtype, length));
 }
 
 static Expr *reflected(Expr *position, Expr *size, bool aligned)
