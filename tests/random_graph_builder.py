@@ -28,7 +28,7 @@ SELECTING = {
     *("Abs", "Cast", "Ceil", "Clip", "Concat", "Expand", "Flatten", "Floor", "Gather", "GatherElements"),
     *("GatherND", "GlobalMaxPool", "Identity", "Max", "MaxPool", "Min", "Neg", "Pad", "ReduceMax"),
     *("ReduceMin", "Relu", "Reshape", "Round", "Sign", "Slice", "Split", "Squeeze", "Tile", "Transpose"),
-    *("Unsqueeze", "Where"),
+    *("TopK", "Trilu", "Unsqueeze", "Where"),
 }
 # The same, if the operands also have so few bits that nothing rounds, in any order.
 ARITHMETIC = {"Add", "MatMul", "Mul", "ReduceL1", "ReduceSum", "Sub", "Sum"}
