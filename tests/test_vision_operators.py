@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_models import assert_same, check, node_model, refusal, run
+from onnx_models import assert_same, check, node_model, refusal, run, run_reference
 
 
 def normal(*shape, seed=0):
@@ -43,6 +43,17 @@ def test_resize(mode, coordinates, more):
         coordinate_transformation_mode=coordinates,
         **more,
     )
+
+
+def test_an_exported_resize_between_corners_ends_on_the_corner():
+    inputs = [IMAGE, None, floats(1, 1, 1.5, 0.5)]
+    model, feed = node_model(
+        "Resize", inputs, ["fixed", "dynamic"], mode="linear", coordinate_transformation_mode="align_corners"
+    )
+    model.producer_name = "pytorch"
+    outputs = run(model, feed)
+    assert_same(outputs, run_reference(model, feed))
+    np.testing.assert_allclose(outputs[0][..., -1, -1], IMAGE[..., -1, -1], 1e-5)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -3,9 +3,11 @@
  * do.
  */
 #include <math.h>
+#include <string.h>
 
 #include "frontend/integers.h"
 #include "frontend/sampling.h"
+#include "frontend/scope.h"
 #include "ir/known.h"
 
 enum { SCALES_ATTRIBUTE_OPSET = 7, COORDINATE_MODES_OPSET = 11 };
@@ -316,6 +318,18 @@ static Method read_method(const Import *in)
     };
 }
 
+/* Between corners, the standard spaces samples by the length before it was rounded. The frameworks that
+ * models are trained in round it first, and their exporters do not make up for that. */
+static bool comes_from_framework(const Import *in)
+{
+    static const char *const exporters[] = {"pytorch", "tf2onnx",       "keras",
+                                            "paddle",  "onnx.quantize", "onnxruntime"};
+    for (int i = 0; i < LENGTH(exporters); i++)
+        if (strcasestr(in->scope->model->file->producer, exporters[i]))
+            return true;
+    return false;
+}
+
 static Value *resize(Import *in)
 {
     if (in->opset < COORDINATE_MODES_OPSET)
@@ -338,8 +352,11 @@ static Value *resize(Import *in)
     }
     for (int axis = 0; axis < x->shape.rank; axis++)
         stretches[axis] = by_length(x->shape.at[axis], x->shape.at[axis]);
-    for (int k = 0; k < axes.count; k++)
+    for (int k = 0; k < axes.count; k++) {
+        if ((how.coordinates == ALIGN_CORNERS || how.coordinates == CROP) && comes_from_framework(in))
+            given[k].exact_length = as_real(given[k].length);
         stretches[axes.at[k]] = given[k];
+    }
     return resize_axes(&how, stretches, x);
 }
 
