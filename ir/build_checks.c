@@ -41,7 +41,7 @@ void require_all(Shape shape, Expr *condition, const char *message, Expr *first,
     node_add_field(node, shape, first);
     node_add_field(node, shape, second);
     node_finish(node);
-    if (static_count(shape) > 0)
+    if (shape.rank == 0 && node->operands.count == 0) /* others may run after memory is reserved */
         assume(condition);
 }
 

@@ -7,6 +7,8 @@
 /* The most parts of one concat node, which keeps kernels small. */
 enum { MAX_PARTS = 32 };
 
+enum { LARGEST_SIZE_SEARCHED = 256 };
+
 Value *constant(DType dtype, Shape shape, Blob *data)
 {
     assert(static_count(shape) >= 0 && data->size == (size_t)(static_count(shape) * dtype_bytes(dtype)));
@@ -68,6 +70,15 @@ static void require_broadcast(Expr *condition, Expr *a, Expr *b)
     require(condition, "sizes {} and {} cannot be broadcast together", a, b);
 }
 
+/* Whether `whole` came of broadcasting `part` with other sizes, so that it is 1 only if the part is. */
+static bool absorbs(Expr *whole, Expr *part)
+{
+    if (whole->op != SELECT || whole->size > LARGEST_SIZE_SEARCHED ||
+        whole->args[0] != ex_eq(whole->args[2], ex_index(1)))
+        return whole == part;
+    return whole == part || absorbs(whole->args[1], part) || absorbs(whole->args[2], part);
+}
+
 static Expr *broadcast_sizes(Expr *a, Expr *b)
 {
     if (a == b || is_number(a, 1) || is_number(b, 1))
@@ -77,7 +88,9 @@ static Expr *broadcast_sizes(Expr *a, Expr *b)
     require_broadcast(ex_or(ex_eq(a, b), ex_or(a_stretches, b_stretches)), a, b);
     if (is_false(a_stretches) && is_false(b_stretches))
         return a->size <= b->size ? a : b;
-    return is_false(b_stretches) ? b : ex_select(a_stretches, b, a);
+    if (absorbs(a, b))
+        return a;
+    return is_false(b_stretches) || absorbs(b, a) ? b : ex_select(a_stretches, b, a);
 }
 
 Shape broadcast_shapes(Shape a, Shape b)
