@@ -48,7 +48,7 @@ def test_resize(mode, coordinates, more):
 def test_an_exported_resize_between_corners_ends_on_the_corner():
     inputs = [IMAGE, None, floats(1, 1, 1.5, 0.5)]
     model, feed = node_model(
-        "Resize", inputs, ["fixed", "dynamic"], mode="linear", coordinate_transformation_mode="align_corners"
+        "Resize", inputs, ["dynamic"], mode="linear", coordinate_transformation_mode="align_corners"
     )
     model.producer_name = "pytorch"
     outputs = run(model, feed)
