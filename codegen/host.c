@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "codegen/kernel_cache.h"
 #include "codegen/memory.h"
 #include "ir/build.h"
 #include "runtime/abi.h"
@@ -170,7 +171,7 @@ void host_compute(Host *host, const Node *node)
 {
     if (is_number(element_count(node->results.at[0]->shape), 0))
         return;
-    Kernels kernels = host->backend->kernels_for(node, host->backend->context);
+    Kernels kernels = cached_kernels(&host->kernel_cache, host->backend, node);
     EACH (kernel, kernels)
         host_launch(host, node, kernel);
 }

@@ -13,6 +13,7 @@ typedef struct {
     Table weights;        /* addresses by blob */
     Table outputs;        /* the port of each value that is computed straight into an output */
     Table kernel_numbers; /* by key */
+    Table kernel_cache;   /* see cached_kernels */
     Expr *message;        /* tells a check's kernel what to report, so that equal checks share one */
 } Host;
 

@@ -45,10 +45,13 @@ static void describe_block(Kernel *k, Block block, Text *key)
 const char *kernel_finish(Kernel *k)
 {
     assert(k->code.open.count == 0);
+    if (k->key)
+        return k->key;
     Text key = {0};
     text_print(&key, "%d %p", k->buffers.count, (void *)k->task);
     describe_block(k, k->code.body, &key);
-    return text_string(&key);
+    k->key = text_string(&key);
+    return k->key;
 }
 
 static Expr *lower_load(Expr *e, void *context)

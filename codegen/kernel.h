@@ -20,7 +20,8 @@ typedef struct {
     Expr *condition; /* on symbols: unless it holds, the kernel is not launched */
     Expr *scratch_bytes;
     Values buffers; /* its arguments are the addresses of these, then the values of the symbols */
-    Exprs symbols;  /* set by kernel_finish */
+    Exprs symbols;  /* set by kernel_finish, as is the key */
+    const char *key;
     LIST(ScratchTensor) scratch;
     int variables, locals;
 } Kernel;

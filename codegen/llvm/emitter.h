@@ -82,7 +82,8 @@ void emit_block(Emitter *em, Block block);
 /* functions.c */
 LLVMValueRef declare_kernel(Module *m, int number);
 void define_kernel(Module *m, int number);
-LLVMValueRef define_host(Module *m, Frame *frame, const char *name, Block block);
+/* Runs the block, then calls the host functions of other modules that `then` names. */
+LLVMValueRef define_host(Module *m, Frame *frame, const char *name, Block block, Strings then);
 void call_host(Emitter *em, Block block); /* as a function of its own */
 void return_unless(Emitter *em, LLVMValueRef succeeded);
 int64_t frame_slot(Frame *frame, Expr *symbol);

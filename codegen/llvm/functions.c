@@ -101,15 +101,28 @@ int64_t frame_slot(Frame *frame, Expr *symbol)
     return *slot;
 }
 
-LLVMValueRef define_host(Module *m, Frame *frame, const char *name, Block block)
+static LLVMValueRef declare_host(Module *m, const char *name)
 {
-    LLVMValueRef function = add_function(m, name, LLVMFunctionType(m->word, &m->pointer, 1, false));
+    return add_function(m, name, LLVMFunctionType(m->word, &m->pointer, 1, false));
+}
+
+static void call_declared(Emitter *em, LLVMValueRef function)
+{
+    LLVMValueRef status = LLVMBuildCall2(em->b, LLVMGlobalGetValueType(function), function, &em->call, 1, "");
+    return_unless(em, LLVMBuildIsNull(em->b, status, ""));
+}
+
+LLVMValueRef define_host(Module *m, Frame *frame, const char *name, Block block, Strings then)
+{
+    LLVMValueRef function = declare_host(m, name);
     Emitter em = begin_function(m, function, LLVMConstInt(m->word, 1, false));
     em.frame = frame;
     /* It runs once a run, so it is not worth LLVM's time. */
     add_attribute(m, function, "noinline");
     add_attribute(m, function, "optnone");
     emit_block(&em, block);
+    EACH (other, then)
+        call_declared(&em, declare_host(m, other));
     LLVMBuildRet(em.b, word(&em, 0));
     return function;
 }
@@ -117,8 +130,8 @@ LLVMValueRef define_host(Module *m, Frame *frame, const char *name, Block block)
 void call_host(Emitter *em, Block block)
 {
     LLVMBasicBlockRef here = LLVMGetInsertBlock(em->b);
-    LLVMValueRef function = define_host(em->m, em->frame, "host", block);
+    LLVMValueRef function = define_host(em->m, em->frame, "host", block, (Strings){0});
+    LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMPositionBuilderAtEnd(em->b, here);
-    LLVMValueRef status = LLVMBuildCall2(em->b, LLVMGlobalGetValueType(function), function, &em->call, 1, "");
-    return_unless(em, LLVMBuildIsNull(em->b, status, ""));
+    call_declared(em, function);
 }

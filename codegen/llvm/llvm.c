@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "codegen/llvm/emitter.h"
+#include "support/text.h"
 
 #define ENTRY "nnc_entry"
 
@@ -21,7 +22,7 @@
 #define PASSES                                                                                               \
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse)"
 
-enum { KERNELS_PER_MODULE = 4, MAX_MODULES = 64, MAX_THREADS = 16 };
+enum { KERNELS_PER_MODULE = 4, MAX_MODULES = 64, HOST_STATEMENTS_PER_MODULE = 1024, MAX_THREADS = 16 };
 
 typedef struct {
     Module m;
@@ -91,13 +92,12 @@ static Job *new_job(const Program *program, const LlvmOptions *options, LLVMCode
     return job;
 }
 
-static void add_host(Job *job, Program *program)
+static Frame first_frame(const Program *program)
 {
     Frame frame = {0};
     EACH (symbol, program->manifest.symbols)
         frame_slot(&frame, symbol);
-    define_host(&job->m, &frame, ENTRY, program->host);
-    program->manifest.frame_slots = frame.count;
+    return frame;
 }
 
 /* Returns whether it succeeded. This may run on any thread, so it must not use the session. */
@@ -152,27 +152,63 @@ static void run_queue(Queue *queue)
 {
     cpu_set_t allowed;
     int wanted = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, started = 0;
+    int waiting = queue->jobs.count - queue->next;
     pthread_t threads[MAX_THREADS];
-    while (started + 1 < wanted && started + 1 < queue->jobs.count && started < MAX_THREADS &&
+    while (started + 1 < wanted && started + 1 < waiting && started < MAX_THREADS &&
            pthread_create(&threads[started], NULL, work, queue) == 0)
         started++;
     work(queue);
     while (started)
         pthread_join(threads[--started], NULL);
+    queue->next = queue->jobs.count;
+}
+
+/* A module takes far more memory than its object, so only a few wait at a time. */
+static void submit(Queue *queue, Job *job)
+{
+    PUSH(queue->jobs, job);
+    if (queue->jobs.count - queue->next >= MAX_THREADS)
+        run_queue(queue);
+}
+
+static Block host_part(Block host, int start)
+{
+    host.at += start;
+    host.count =
+        host.count - start < HOST_STATEMENTS_PER_MODULE ? host.count - start : HOST_STATEMENTS_PER_MODULE;
+    return host;
+}
+
+/* The entry point has the first statements of the host program, then calls the modules with the rest. */
+static void submit_host(Queue *queue, Program *program, const LlvmOptions *options)
+{
+    Frame frame = first_frame(program);
+    Strings parts = {0};
+    Block host = program->host;
+    for (int start = HOST_STATEMENTS_PER_MODULE; start < host.count; start += HOST_STATEMENTS_PER_MODULE) {
+        const char *name = format("host_%d", start);
+        Job *job = new_job(program, options, LLVMCodeGenLevelNone);
+        define_host(&job->m, &frame, name, host_part(host, start), (Strings){0});
+        submit(queue, job);
+        PUSH(parts, name);
+    }
+    Job *job = new_job(program, options, LLVMCodeGenLevelNone);
+    define_host(&job->m, &frame, ENTRY, host_part(host, 0), parts);
+    submit(queue, job);
+    program->manifest.frame_slots = frame.count;
 }
 
 CodePath compile_program(Program *program, const LlvmOptions *options)
 {
     Queue queue = {0};
-    PUSH(queue.jobs, new_job(program, options, LLVMCodeGenLevelNone));
-    add_host(queue.jobs.at[0], program);
+    submit_host(&queue, program, options);
     int modules = (program->kernels.count + KERNELS_PER_MODULE - 1) / KERNELS_PER_MODULE;
     modules = modules < MAX_MODULES ? modules : MAX_MODULES;
     for (int i = 0; i < modules; i++) {
         Job *job = new_job(program, options, LLVMCodeGenLevelDefault);
         for (int number = i; number < program->kernels.count; number += modules)
             define_kernel(&job->m, number);
-        PUSH(queue.jobs, job);
+        submit(&queue, job);
     }
     run_queue(&queue);
     CodePath path = {.name = options->cpu->name, .entry = ENTRY, .features = options->cpu->features};
@@ -187,7 +223,8 @@ Blob *list_program(Program *program, const LlvmOptions *options, bool assembly)
     job->goal = assembly ? TO_ASSEMBLY : TO_IR;
     for (int number = 0; number < program->kernels.count; number++)
         define_kernel(&job->m, number);
-    add_host(job, program);
+    Frame frame = first_frame(program);
+    define_host(&job->m, &frame, ENTRY, program->host, (Strings){0});
     run_job(job);
     return output_of(job);
 }
