@@ -1,5 +1,5 @@
-/* Writing an artifact: the file that runtime/abi.h describes. The weights never pass through LLVM. They and
- * the descriptor go into an object file of their own, which lld links with the code. */
+/* Writing an artifact: the file that runtime/abi.h describes. lld links the code with the descriptor. The
+ * weights pass through neither LLVM nor lld: they are put in afterwards. */
 #ifndef NNC_CODEGEN_ARTIFACT_H
 #define NNC_CODEGEN_ARTIFACT_H
 

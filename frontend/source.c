@@ -144,5 +144,5 @@ Blob *external_data(Source *source, const OnnxTensor *tensor, size_t size)
     if (offset > file->bytes->size || size > file->bytes->size - offset)
         fail("its external data %s is too short: it has %zu bytes, and %zu are needed from offset %zu",
              printable(file->path), file->bytes->size, size, offset);
-    return blob_view((const char *)file->bytes->data + offset, size);
+    return blob_slice(file->bytes, offset, size);
 }

@@ -74,6 +74,62 @@ void rewrite_graph(Graph *graph, NodeRule *rule, void *context)
 }
 
 typedef struct {
+    NodeRule *rule;
+    void *context;
+    Table readers; /* by blob, since constants share their bytes */
+} WeightRule;
+
+static void add_readers(Table *readers, const Value *value, int change)
+{
+    if (value->node->op != OP_CONST)
+        return;
+    Blob *data = value->node->attributes.data;
+    int *count = table_get(readers, data);
+    if (!count)
+        table_put(readers, data, count = NEW(int));
+    *count += change;
+    if (*count == 0)
+        blob_release(data);
+}
+
+static void count_readers(Table *readers, const Region *region)
+{
+    EACH (node, region->nodes) {
+        if (node->op == OP_CONST)
+            add_readers(readers, node->results.at[0], node->results.at[0]->uses);
+        EACH (inner, node->regions)
+            count_readers(readers, inner);
+    }
+}
+
+static Value *apply_and_release(Node *node, void *context)
+{
+    WeightRule *weights = context;
+    const Nodes *placed = &cursor()->region->nodes;
+    int first_new = placed->count;
+    Value *better = weights->rule(node, weights->context);
+    if (!better || better->node == node)
+        return NULL;
+    place(better->node);
+    for (int i = first_new; i < placed->count; i++)
+        EACH (operand, placed->at[i]->operands)
+            add_readers(&weights->readers, operand, 1);
+    add_readers(&weights->readers, better, node->results.at[0]->uses);
+    EACH (operand, node->operands)
+        add_readers(&weights->readers, operand, -1);
+    return better;
+}
+
+void rewrite_weights(Graph *graph, NodeRule *rule, void *context)
+{
+    WeightRule weights = {rule, context};
+    remove_dead_nodes(graph);
+    count_readers(&weights.readers, graph->body);
+    rewrite_graph(graph, apply_and_release, &weights);
+    remove_dead_nodes(graph);
+}
+
+typedef struct {
     Table live_data;
     LIST(Blob *) dead_data;
 } Sweep;

@@ -12,6 +12,10 @@ typedef Value *NodeRule(Node *node, void *context);
  * nodes that only it used stay until remove_dead_nodes. */
 void rewrite_graph(Graph *graph, NodeRule *rule, void *context);
 
+/* The same for a rule that makes new constants from old ones. Each is released as its last reader is
+ * replaced, so that the model is never held twice. Removes dead nodes before and after. */
+void rewrite_weights(Graph *graph, NodeRule *rule, void *context);
+
 /* Removes what nothing needs, gives back the memory of dead constants, and makes `uses` exact. */
 void remove_dead_nodes(Graph *graph);
 

@@ -81,12 +81,28 @@ Blob *blob_map(const char *path)
     return blob;
 }
 
+Blob *blob_slice(const Blob *file, size_t offset, size_t size)
+{
+    Blob *blob = blob_view((const char *)file->data + offset, size);
+    blob->kind = file->kind == BLOB_MAPPED && size >= SMALL_BYTES ? BLOB_SLICE : BLOB_VIEW;
+    return blob;
+}
+
+/* Whatever else lies in these pages is read from the file again when it is wanted. */
+static void drop_pages(const Blob *slice)
+{
+    size_t before = (uintptr_t)slice->data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)slice->data - before, before + slice->size, MADV_DONTNEED);
+}
+
 void blob_release(Blob *blob)
 {
     if (blob->kind == BLOB_VIEW || !blob->data)
         return;
     if (blob->kind == BLOB_MAPPED)
         munmap(blob->data, blob->size);
+    else if (blob->kind == BLOB_SLICE)
+        drop_pages(blob);
     else
         free(blob->data);
     blob->data = NULL;

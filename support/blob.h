@@ -7,7 +7,7 @@
 typedef struct {
     void *data; /* may be unaligned in a view; NULL once released */
     size_t size;
-    enum { BLOB_VIEW, BLOB_ALLOCATED, BLOB_MAPPED } kind;
+    enum { BLOB_VIEW, BLOB_ALLOCATED, BLOB_MAPPED, BLOB_SLICE } kind;
 } Blob;
 
 /* Zeroed bytes. */
@@ -21,6 +21,9 @@ Blob *blob_view(const void *data, size_t size);
 
 /* Maps a whole regular file, read-only. Fails with the path and the reason. */
 Blob *blob_map(const char *path);
+
+/* A view of part of a mapped file. Releasing it gives back the pages that it has read. */
+Blob *blob_slice(const Blob *file, size_t offset, size_t size);
 
 void blob_release(Blob *blob);
 

@@ -1,10 +1,8 @@
 /* Constant folding, within a budget: a small model must not become a large artifact, or a slow compile. */
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
-#include "support/table.h"
 #include "transforms/passes.h"
 #include "transforms/views.h"
-#include "transforms/walk.h"
 
 /* In elements: what any node may produce and visit, and what each element of its operands adds to that. */
 enum { FREE_SIZE = 1 << 16, SIZE_PER_ELEMENT = 4 };
@@ -38,41 +36,13 @@ static bool is_affordable(const Node *node)
            work(node) <= FREE_WORK + WORK_PER_ELEMENT * given;
 }
 
-/* Constants share bytes, so readers are counted by blob. Releasing one after its last reader keeps a chain of
- * operations on weights from holding a copy of the model for each link. */
-static void add_readers(Table *readers, const Value *constant, int change)
+static Value *fold_node(Node *node, void *unused)
 {
-    Blob *data = constant->node->attributes.data;
-    int *count = table_get(readers, data);
-    if (!count)
-        table_put(readers, data, count = NEW(int));
-    *count += change;
-    if (*count == 0)
-        blob_release(data);
-}
-
-static void count_readers(Node *node, void *readers)
-{
-    if (node->op == OP_CONST)
-        add_readers(readers, node->results.at[0], node->results.at[0]->uses);
-}
-
-static Value *fold_node(Node *node, void *readers)
-{
-    if (!can_evaluate(node) || !is_affordable(node))
-        return NULL;
-    Value *folded = evaluate_node(node);
-    add_readers(readers, folded, node->results.at[0]->uses);
-    EACH (operand, node->operands)
-        add_readers(readers, operand, -1);
-    return folded;
+    (void)unused;
+    return can_evaluate(node) && is_affordable(node) ? evaluate_node(node) : NULL;
 }
 
 void fold_constants(Graph *graph)
 {
-    Table readers = {0};
-    remove_dead_nodes(graph);
-    walk_forwards(graph->body, count_readers, &readers);
-    rewrite_graph(graph, fold_node, &readers);
-    remove_dead_nodes(graph);
+    rewrite_weights(graph, fold_node, NULL);
 }

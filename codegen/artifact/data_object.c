@@ -1,13 +1,8 @@
-/* The object file with the weights and the descriptor's note. The weights come first, written straight from
- * where they lie, since the descriptor needs their hash. The section headers and small sections follow. */
+/* The object file with the descriptor's note, and a section for the weights that so far has only their
+ * padding. */
 #include <assert.h>
 #include <elf.h>
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include "codegen/artifact/parts.h"
 #include "runtime/abi.h"
@@ -18,60 +13,9 @@ enum { WEIGHT_PADDING = 256 };
 enum { WEIGHTS = 1, NOTE, RELOCATIONS, SYMBOLS, NAMES, SECTION_COUNT };
 
 typedef struct {
-    FILE *file;
-    int error; /* the first */
-} Output;
-
-typedef struct {
     Elf64_Shdr headers[SECTION_COUNT];
-    Text contents[SECTION_COUNT]; /* from NOTE on */
+    Text contents[SECTION_COUNT];
 } Sections;
-
-static void close_output(void *argument)
-{
-    Output *out = argument;
-    if (out->file && fclose(out->file) != 0 && !out->error)
-        out->error = errno;
-    out->file = NULL;
-}
-
-static void put(Output *out, const void *bytes, size_t size)
-{
-    if (size && !out->error && fwrite(bytes, 1, size, out->file) != size)
-        out->error = errno;
-}
-
-static void put_hashed(Output *out, XXH3_state_t *hash, const void *bytes, size_t size)
-{
-    XXH3_64bits_update(hash, bytes, size);
-    put(out, bytes, size);
-}
-
-static void put_gap(Output *out, XXH3_state_t *hash, int64_t size)
-{
-    static const char zeros[NNC_ABI_ALIGNMENT];
-    assert(size >= 0);
-    for (; size > 0; size -= LENGTH(zeros))
-        put_hashed(out, hash, zeros, size < LENGTH(zeros) ? (size_t)size : sizeof zeros);
-}
-
-/* Writes a section of `size` bytes, and returns the hash of the weights in it. */
-static uint64_t put_weights(Output *out, const Manifest *manifest, int64_t size)
-{
-    XXH3_state_t hash = {0};
-    XXH3_64bits_reset(&hash);
-    int64_t end = 0;
-    EACH (weight, manifest->weights) {
-        assert(weight.data->data || !weight.data->size);
-        put_gap(out, &hash, weight.offset - end);
-        put_hashed(out, &hash, weight.data->data, weight.data->size);
-        end = weight.offset + (int64_t)weight.data->size;
-    }
-    put_gap(out, &hash, manifest->weight_bytes - end);
-    uint64_t digest = XXH3_64bits_digest(&hash);
-    put_gap(out, &hash, size - manifest->weight_bytes);
-    return digest;
-}
 
 static Elf64_Word add_name(Sections *sections, const char *name)
 {
@@ -81,15 +25,11 @@ static Elf64_Word add_name(Sections *sections, const char *name)
     return (Elf64_Word)offset;
 }
 
-static Sections declare_sections(int64_t weights_size)
+static Sections declare_sections(void)
 {
     static const char *const names[] = {"", WEIGHTS_SECTION, NOTE_SECTION, ".rela", ".symtab", ".strtab"};
     Sections sections = {{
-        [WEIGHTS] = {.sh_type = SHT_PROGBITS,
-                     .sh_flags = SHF_ALLOC,
-                     .sh_offset = sizeof(Elf64_Ehdr),
-                     .sh_size = (uint64_t)weights_size,
-                     .sh_addralign = NNC_ABI_ALIGNMENT},
+        [WEIGHTS] = {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC, .sh_addralign = NNC_ABI_ALIGNMENT},
         [NOTE] = {.sh_type = SHT_NOTE, .sh_flags = SHF_ALLOC, .sh_addralign = 4},
         [RELOCATIONS] =
             {.sh_type = SHT_RELA, .sh_link = SYMBOLS, .sh_info = NOTE, .sh_entsize = sizeof(Elf64_Rela)},
@@ -98,6 +38,7 @@ static Sections declare_sections(int64_t weights_size)
     }};
     for (int i = 0; i < SECTION_COUNT; i++)
         sections.headers[i].sh_name = add_name(&sections, names[i]);
+    text_append(&sections.contents[WEIGHTS], allocate(WEIGHT_PADDING, 1), WEIGHT_PADDING);
     text_append(&sections.contents[SYMBOLS], &(Elf64_Sym){0}, sizeof(Elf64_Sym));
     return sections;
 }
@@ -130,17 +71,17 @@ static void add_note(Sections *sections, Descriptor descriptor, int machine)
 }
 
 /* All but the last have a size that keeps the next one aligned. */
-static void put_sections(Output *out, Sections *sections, uint64_t offset)
+static void put_sections(Text *object, Sections *sections)
 {
-    offset += sizeof sections->headers;
-    for (int i = NOTE; i < SECTION_COUNT; i++) {
+    uint64_t offset = object->size + sizeof sections->headers;
+    for (int i = WEIGHTS; i < SECTION_COUNT; i++) {
         sections->headers[i].sh_offset = offset;
         sections->headers[i].sh_size = sections->contents[i].size;
         offset += sections->contents[i].size;
     }
-    put(out, sections->headers, sizeof sections->headers);
-    for (int i = NOTE; i < SECTION_COUNT; i++)
-        put(out, sections->contents[i].bytes, sections->contents[i].size);
+    text_append(object, sections->headers, sizeof sections->headers);
+    for (int i = WEIGHTS; i < SECTION_COUNT; i++)
+        text_append(object, sections->contents[i].bytes, sections->contents[i].size);
 }
 
 static Elf64_Half machine_of(const Blob *object)
@@ -152,27 +93,21 @@ static Elf64_Half machine_of(const Blob *object)
     return header.e_machine;
 }
 
-int write_data_object(const Manifest *manifest, const CodePath *code, const char *path)
+Text data_object(const Manifest *manifest, const CodePath *code)
 {
-    Output *out = NEW(Output);
-    defer(close_output, out);
-    if (!(out->file = fopen(path, "wbe")))
-        return errno;
-    int64_t weights_size = (manifest->weight_bytes + WEIGHT_PADDING + 7) / 8 * 8;
     Elf64_Ehdr header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                          .e_type = ET_REL,
                          .e_machine = machine_of(code->objects.at[0]),
                          .e_version = EV_CURRENT,
-                         .e_shoff = sizeof(Elf64_Ehdr) + (uint64_t)weights_size,
+                         .e_shoff = sizeof(Elf64_Ehdr),
                          .e_ehsize = sizeof(Elf64_Ehdr),
                          .e_shentsize = sizeof(Elf64_Shdr),
                          .e_shnum = SECTION_COUNT,
                          .e_shstrndx = NAMES};
-    put(out, &header, sizeof header);
-    uint64_t weights_hash = put_weights(out, manifest, weights_size);
-    Sections sections = declare_sections(weights_size);
-    add_note(&sections, describe_artifact(manifest, code, weights_hash), header.e_machine);
-    put_sections(out, &sections, header.e_shoff);
-    close_output(out);
-    return out->error;
+    Sections sections = declare_sections();
+    add_note(&sections, describe_artifact(manifest, code), header.e_machine);
+    Text object = {0};
+    text_append(&object, &header, sizeof header);
+    put_sections(&object, &sections);
+    return object;
 }

@@ -120,13 +120,12 @@ static nnc_abi_list add_path(Descriptor *descriptor, const CodePath *code)
     return list;
 }
 
-Descriptor describe_artifact(const Manifest *manifest, const CodePath *code, uint64_t weights_hash)
+Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
 {
     const Graph *graph = manifest->graph;
     Descriptor descriptor = {0};
     Text *out = &descriptor.bytes;
     nnc_abi_descriptor head = {.format = NNC_ABI_FORMAT,
-                               .weights_hash = weights_hash,
                                .weights_bytes = manifest->weight_bytes,
                                .frame_slots = manifest->frame_slots,
                                .max_scratch_bytes = manifest->scratch_bound};

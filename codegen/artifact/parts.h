@@ -21,16 +21,16 @@ typedef struct {
     const char *symbol;
 } Reference;
 
-/* An nnc_abi_descriptor with its lists and strings, but without its addresses and checksum. */
+/* An nnc_abi_descriptor with its lists and strings, but without its addresses and hashes. */
 typedef struct {
     Text bytes;
     LIST(Reference) references;
 } Descriptor;
 
-Descriptor describe_artifact(const Manifest *manifest, const CodePath *code, uint64_t weights_hash);
+Descriptor describe_artifact(const Manifest *manifest, const CodePath *code);
 
-/* Writes the weights and the descriptor as an ELF relocatable. Returns 0, or the number of the error. */
-int write_data_object(const Manifest *manifest, const CodePath *code, const char *path);
+/* An ELF relocatable with the descriptor, and an empty place for the weights. */
+Text data_object(const Manifest *manifest, const CodePath *code);
 
 /* Links the object files at these paths into `output`. */
 void link_artifact(Strings objects, const char *output);

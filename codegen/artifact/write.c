@@ -1,75 +1,165 @@
-/* Writes the objects, links them, and seals the result with its checksum. */
+/* Links the objects, then writes the result out with the weights put in, and seals it with its checksum. The
+ * weights are written once, straight from where they lie; the linker would copy them twice more. */
+#include <assert.h>
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "codegen/artifact/parts.h"
 #include "runtime/abi.h"
 #include "support/file.h"
 
-static void check_written(const char *path, int error)
+/* What the linker wrote, in memory. */
+typedef struct {
+    char *bytes;
+    size_t size;
+    char *descriptor;    /* its only note */
+    Elf64_Phdr *weights; /* its last loaded segment, which holds only padding */
+} Linked;
+
+typedef struct {
+    FILE *file;
+    int error; /* the first */
+} Output;
+
+static const char *save_object(const void *bytes, size_t size)
 {
-    if (error)
-        fail("cannot write %s: %s", printable(path), strerror(error));
+    const char *file = temporary_file(NULL);
+    write_file(file, bytes, size);
+    return file;
 }
 
-/* Where the descriptor starts in the linked file, whose only note it is. */
-static size_t find_descriptor(const Blob *file)
+static Linked read_linked(const char *path)
 {
-    const Elf64_Ehdr *header = file->data;
-    if (file->size >= sizeof *header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0) {
-        const Elf64_Phdr *segments = (const void *)((const char *)file->data + header->e_phoff);
-        for (int i = 0; i < header->e_phnum; i++)
+    Blob *file = blob_map(path);
+    Linked linked = {duplicate(file->data, file->size, 1), file->size};
+    blob_release(file);
+    const Elf64_Ehdr *header = (const void *)linked.bytes;
+    if (linked.size >= sizeof *header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0) {
+        Elf64_Phdr *segments = (void *)(linked.bytes + header->e_phoff);
+        for (int i = 0; i < header->e_phnum; i++) {
             if (segments[i].p_type == PT_NOTE)
-                return segments[i].p_offset + NOTE_HEADER_BYTES;
+                linked.descriptor = linked.bytes + segments[i].p_offset + NOTE_HEADER_BYTES;
+            if (segments[i].p_type == PT_LOAD)
+                linked.weights = &segments[i];
+        }
     }
-    fail("the linker wrote no artifact: set NNC_LLD to the path of ld.lld");
+    if (!linked.descriptor || !linked.weights)
+        fail("the linker wrote no artifact: set NNC_LLD to the path of ld.lld");
+    return linked;
+}
+
+static Linked link_code(const Manifest *manifest, const CodePath *code)
+{
+    Strings objects = {0};
+    EACH (object, code->objects)
+        PUSH(objects, save_object(object->data, object->size));
+    Text data = data_object(manifest, code);
+    PUSH(objects, save_object(data.bytes, data.size));
+    const char *path = temporary_file(NULL);
+    link_artifact(objects, path);
+    return read_linked(path);
+}
+
+/* Mends the headers for `bytes` more at the start of the weights. Nothing after them has an address. */
+static void make_room(const Linked *linked, uint64_t bytes)
+{
+    Elf64_Ehdr *header = (void *)linked->bytes;
+    Elf64_Shdr *sections = (void *)(linked->bytes + header->e_shoff);
+    for (int i = 0; i < header->e_shnum; i++) {
+        if (sections[i].sh_addr == linked->weights->p_vaddr)
+            sections[i].sh_size += bytes;
+        else if (sections[i].sh_offset > linked->weights->p_offset)
+            sections[i].sh_offset += bytes;
+    }
+    header->e_shoff += bytes;
+    linked->weights->p_filesz += bytes;
+    linked->weights->p_memsz += bytes;
 }
 
 /* The code is in the descriptor's segment, so it is as far away in the file as in memory. */
-static uint64_t checksum_of(const char *descriptor)
+static void seal(char *descriptor, uint64_t weights_hash)
 {
     nnc_abi_descriptor head;
+    memcpy(descriptor + offsetof(nnc_abi_descriptor, weights_hash), &weights_hash, sizeof weights_hash);
     memcpy(&head, descriptor, sizeof head);
     size_t skipped = offsetof(nnc_abi_descriptor, checksum) + sizeof head.checksum;
     uint64_t seed = XXH3_64bits(descriptor + skipped, head.size - skipped);
-    return XXH3_64bits_withSeed(descriptor + head.code, (size_t)(head.code_end - head.code), seed);
+    head.checksum = XXH3_64bits_withSeed(descriptor + head.code, (size_t)(head.code_end - head.code), seed);
+    memcpy(descriptor, &head, sizeof head);
 }
 
-/* Returns 0, or the number of the error. */
-static int seal(const char *linked)
+static void seek(Output *out, uint64_t offset)
 {
-    Blob *contents = blob_map(linked);
-    size_t descriptor = find_descriptor(contents);
-    uint64_t checksum = checksum_of((const char *)contents->data + descriptor);
-    blob_release(contents);
+    if (!out->error && fseeko(out->file, (off_t)offset, SEEK_SET) != 0)
+        out->error = errno;
+}
 
-    int file = open(linked, O_WRONLY | O_CLOEXEC);
-    if (file < 0)
+static void put(Output *out, const void *bytes, size_t size)
+{
+    if (size && !out->error && fwrite(bytes, 1, size, out->file) != size)
+        out->error = errno;
+}
+
+static void put_hashed(Output *out, XXH3_state_t *hash, const void *bytes, size_t size)
+{
+    XXH3_64bits_update(hash, bytes, size);
+    put(out, bytes, size);
+}
+
+static void put_gap(Output *out, XXH3_state_t *hash, int64_t size)
+{
+    static const char zeros[NNC_ABI_ALIGNMENT];
+    assert(size >= 0);
+    for (; size > 0; size -= LENGTH(zeros))
+        put_hashed(out, hash, zeros, size < LENGTH(zeros) ? (size_t)size : sizeof zeros);
+}
+
+/* Writes `size` bytes, and returns the hash of the weights among them. */
+static uint64_t put_weights(Output *out, const Manifest *manifest, int64_t size)
+{
+    XXH3_state_t hash = {0};
+    XXH3_64bits_reset(&hash);
+    int64_t end = 0;
+    EACH (weight, manifest->weights) {
+        assert(weight.data->data || !weight.data->size);
+        put_gap(out, &hash, weight.offset - end);
+        put_hashed(out, &hash, weight.data->data, weight.data->size);
+        end = weight.offset + (int64_t)weight.data->size;
+    }
+    put_gap(out, &hash, manifest->weight_bytes - end);
+    uint64_t digest = XXH3_64bits_digest(&hash);
+    put_gap(out, &hash, size - manifest->weight_bytes);
+    return digest;
+}
+
+/* Returns 0, or the number of the error. The start of the file goes last, as it has the weights' hash. */
+static int write_with_weights(const Linked *linked, const Manifest *manifest, const char *path)
+{
+    Output out = {fopen(path, "wbe")};
+    if (!out.file)
         return errno;
-    off_t offset = (off_t)(descriptor + offsetof(nnc_abi_descriptor, checksum));
-    int error = pwrite(file, &checksum, sizeof checksum, offset) < 0 ? errno : 0;
-    return close(file) != 0 ? errno : error;
+    uint64_t start = linked->weights->p_offset;
+    int64_t room = (manifest->weight_bytes + NNC_ABI_ALIGNMENT - 1) / NNC_ABI_ALIGNMENT * NNC_ABI_ALIGNMENT;
+    make_room(linked, (uint64_t)room);
+    seek(&out, start);
+    seal(linked->descriptor, put_weights(&out, manifest, room));
+    put(&out, linked->bytes + start, linked->size - start);
+    seek(&out, 0);
+    put(&out, linked->bytes, start);
+    return fclose(out.file) != 0 && !out.error ? errno : out.error;
 }
 
 void write_artifact(const Manifest *manifest, const CodePath *code, const char *path)
 {
-    Strings objects = {0};
-    EACH (object, code->objects) {
-        const char *file = temporary_file(NULL);
-        write_file(file, object->data, object->size);
-        PUSH(objects, file);
-    }
-    /* Beside the artifact, since TMPDIR may be too small for the weights. */
-    const char *data = temporary_file(path), *linked = temporary_file(path);
-    check_written(path, write_data_object(manifest, code, data));
-    PUSH(objects, data);
-    link_artifact(objects, linked);
-    unlink(data);
-    check_written(path, seal(linked));
-    replace_file(linked, path);
+    const char *whole = temporary_file(path);
+    Linked linked = link_code(manifest, code);
+    int error = write_with_weights(&linked, manifest, whole);
+    if (error)
+        fail("cannot write %s: %s", printable(path), strerror(error));
+    replace_file(whole, path);
 }

@@ -58,8 +58,7 @@ static Value *prepare_node(Node *node, void *context)
 
 void prepare_for_cpu(Graph *graph, const CpuTarget *target)
 {
-    rewrite_graph(graph, prepare_node, (void *)target);
-    remove_dead_nodes(graph);
+    rewrite_weights(graph, prepare_node, (void *)target);
 }
 
 static Kernels only(Kernel *kernel)
