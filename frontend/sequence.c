@@ -205,9 +205,9 @@ static int rank_of_elements(Sequence sequence)
     return sequence.data ? sequence.common.rank : sequence.list.at[0]->shape.rank;
 }
 
-Value *sequence_stack(Sequence sequence, int64_t given)
+Value *sequence_stack(Sequence sequence, int64_t signed_axis)
 {
-    int rank = rank_of_elements(sequence), axis = checked_axis(given, rank + 1);
+    int rank = rank_of_elements(sequence), axis = checked_axis(signed_axis, rank + 1);
     if (sequence.data)
         return as_layers(sequence, shared_shape(sequence, -1), axis);
     Values layers = {0};
@@ -218,9 +218,9 @@ Value *sequence_stack(Sequence sequence, int64_t given)
     return concat(layers, axis);
 }
 
-Value *sequence_concat(Sequence sequence, int64_t given)
+Value *sequence_concat(Sequence sequence, int64_t signed_axis)
 {
-    int axis = checked_axis(given, rank_of_elements(sequence));
+    int axis = checked_axis(signed_axis, rank_of_elements(sequence));
     if (!sequence.data)
         return concat(sequence.list, axis);
     Shape first = shared_shape(sequence, axis);

@@ -30,8 +30,8 @@ Sequence sequence_insert(Sequence sequence, Expr *position, Value *element);
 Sequence sequence_erase(Sequence sequence, Expr *position);
 
 /* Along a new axis, and along one that the elements have. */
-Value *sequence_stack(Sequence sequence, int64_t axis);
-Value *sequence_concat(Sequence sequence, int64_t axis);
+Value *sequence_stack(Sequence sequence, int64_t signed_axis);
+Value *sequence_concat(Sequence sequence, int64_t signed_axis);
 
 /* The layers of x along an axis, which each keeps if asked to. */
 Sequence sequence_of_layers(Value *x, int axis, bool keep_axis);

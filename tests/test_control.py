@@ -66,6 +66,15 @@ def test_the_rest_of_the_model_overrules_the_likely_rank():
     agree(SQUEEZE_IF_ONE.format("N, 3", "Transpose<perm=[1, 0]>(a)"), [noise(2, 3)])
 
 
+def test_data_that_decides_a_rank_gets_the_higher_one():
+    model = parse("""(bool[2] flags, float[1] x) => (y) {
+        [view] c, d = Split<num_outputs=2>(flags)
+        [subject] y = If(c) <then_branch = t() => (p) { p = Squeeze(x) },
+                             else_branch = f() => (q) { q = Neg(x) }> }""")
+    assert_same(run(model, [np.array([False, True]), noise(1)]), [-noise(1)])
+    assert "node 'subject' (If): its branches differ" in refusal(model, [np.array([True, False]), noise(1)])
+
+
 def test_a_branch_that_cannot_be_built_is_an_error_only_if_taken():
     graph = """(bool c, float[2, 3] x) => (y) {{
         y = If(c) <then_branch = t() => (p) {{ [bad] p = MatMul(x, x) }},

@@ -118,7 +118,8 @@ static bool try_inlining(Node *node, int field, Value *operand, const Policy *po
     if (!is_small(fused))
         return false;
     *element = fused;
-    node->origin = origin_merge(producer->origin, node->origin);
+    if (node->op != OP_CHECK) /* whose error names the node that asked for it */
+        node->origin = origin_merge(producer->origin, node->origin);
     return true;
 }
 

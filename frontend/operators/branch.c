@@ -79,10 +79,11 @@ static Items insist_on(Branch branch, const char *message)
     return branch.results;
 }
 
-/* Takes the branch that the likely sizes take, unless that has made the rest of the model fail. */
-static Items guess_branch(const Import *in, Branch then, Branch otherwise)
+/* Takes the branch that the likely sizes take. If data decides, the lower rank is the special case. */
+static Items guess_branch(const Import *in, Branch then, Branch otherwise, bool then_is_higher)
 {
-    bool likely = ex_uses(then.condition, LOAD) || likely_value(ex_cast(INDEX, then.condition));
+    bool likely =
+        ex_uses(then.condition, LOAD) ? then_is_higher : likely_value(ex_cast(INDEX, then.condition));
     Branch chosen = likely != overrules_guess(&in->scope->model->guesses) ? then : otherwise;
     return insist_on(chosen, format("its branches differ in rank, so only %s was compiled, but the other is "
                                     "needed; pin the sizes that decide it with --dim or --shape",
@@ -112,7 +113,7 @@ static Items merge_branches(const Import *in, Branch then, Branch otherwise, con
     for (int k = 0; k < in->outputs.count; k++) {
         Form first = result_form(then, k, mark), second = result_form(otherwise, k, mark);
         if (ranks_differ(first, second))
-            return guess_branch(in, then, otherwise);
+            return guess_branch(in, then, otherwise, first.shape.rank > second.shape.rank);
         forms[k] = join_forms(first, second, format("output %d", k));
     }
     close_branch(then, forms);
