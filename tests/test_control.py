@@ -342,3 +342,24 @@ def test_deep_nests_of_changing_loops_are_refused():
         body = f"""s{k} = Concat<axis=0>(x, x)
             v{k} = Loop(n, "", s{k}) <body = b(i{k}, c{k}, u{k - 1}) => (c{k}, v{k - 1}) {{ {body} }}>"""
     assert "nested too deeply" in refusal(parse(f"(int64 n, float[1] x) => (v20) {{ {body} }}"))
+
+
+def test_a_loop_appends_only_in_some_iterations():
+    graph = """(float[N, 6] x, int64 n) => (y) <float zero = {0}> {
+        empty = SequenceEmpty<dtype=7>()
+        s = Loop(n, "", empty) <body = b(int64 i, bool c, seq(int64[?, ?]) p) => (bool d, q) {
+            d = Identity(c) row = Gather(x, i) total = ReduceSum<keepdims=0>(row) keep = Greater(total, zero)
+            q = If(keep) <
+                then_branch = t() => (u) { m = Greater(row, zero) at = NonZero(m) u = SequenceInsert(p, at) },
+                else_branch = f() => (v) { v = Identity(p) }> }>
+        y = ConcatFromSequence<axis=1>(s) }"""
+    agree(graph, (noise(9, 6), 9), (noise(30, 6), 20))
+
+
+def test_a_loop_consumes_a_sequence():
+    graph = """(float[N, 2] x, int64 n) => (rest, taken) <int64 zero = {0}> {
+        s = SplitToSequence<keepdims=0>(x)
+        t, taken = Loop(n, "", s) <body = b(int64 i, bool c, seq(float[2]) p) => (bool d, q, e) {
+            d = Identity(c) e = SequenceAt(p, zero) q = SequenceErase(p, zero) }>
+        rest = ConcatFromSequence<axis=0, new_axis=1>(t) }"""
+    agree(graph, (noise(5, 2), 3), (noise(2, 2), 1))
