@@ -48,6 +48,7 @@ typedef struct {
     X(order)                                                                                                 \
     X(overlap)                                                                                               \
     X(pool)                                                                                                  \
+    X(qlinear)                                                                                               \
     X(quantize)                                                                                              \
     X(random)                                                                                                \
     X(rearrange)                                                                                             \

@@ -1,5 +1,7 @@
 /* Quantization: real = (stored - zero point) * scale. Products take the zero points off first and sum in 32
  * bits, so they are exact, and padding stands for a real zero. */
+#include <limits.h>
+
 #include "frontend/window.h"
 
 static bool is_single(const Value *x)
@@ -82,19 +84,29 @@ static Value *dequantize_linear(Import *in)
     return cast(dtype, onto(MUL, steps, cast(F32, parameter_input(in, 1))));
 }
 
+typedef struct {
+    Value *bytes, *scale, *zero;
+} Quantized;
+
 /* Spreads the range of x, which is made to include 0, over a byte. If it is only 0, the scale is 1. */
-static Value *dynamic_quantize_linear(Import *in)
+static Quantized spread(const Import *in, Value *x)
 {
-    Value *x = input(in, 0), *nought = scalar_like(x, 0);
+    Value *nought = scalar_like(x, 0);
     Axes all = axes_from(0, x->shape.rank);
     Value *low = minimum(reduce(MIN, x, all, false), nought);
     Value *high = maximum(reduce(MAX, x, all, false), nought);
     Value *step = divide(sub(high, low), scalar_like(x, UINT8_MAX));
     Value *scale = where(binary(EQ, low, high), scalar_like(x, 1), step);
     Value *zero = stored(in, divide(unary(NEG, low), scale), scalar(ex_integer(U8, 0)));
-    set_output(in, 1, scale);
-    set_output(in, 2, zero);
-    return stored(in, divide(x, scale), zero);
+    return (Quantized){stored(in, divide(x, scale), zero), scale, zero};
+}
+
+static Value *dynamic_quantize_linear(Import *in)
+{
+    Quantized y = spread(in, input(in, 0));
+    set_output(in, 1, y.scale);
+    set_output(in, 2, y.zero);
+    return y.bytes;
 }
 
 /* Products. */
@@ -121,13 +133,17 @@ static Value *filter_parameter(const Import *in, int k, int axis, const Value *x
     return has_input(in, k) ? along(input(in, k), axis, x->shape.rank) : NULL;
 }
 
-/* The arguments are the positions of the inputs. */
-static Value *integer_product(const Import *in, int a, int a_zero, int b, int b_zero)
+/* The integers are positions of inputs. */
+static Value *centred_product(const Import *in, Value *left, int b, int b_zero)
 {
-    Value *left = centred(input(in, a), matrix_parameter(in, a_zero, ROWS));
     Value *right = centred(input(in, b), matrix_parameter(in, b_zero, COLUMNS));
     DType dtype = left->dtype == right->dtype ? left->dtype : F32;
     return apply_operator(in, "MatMul", VALUES_OF(cast(dtype, left), cast(dtype, right)));
+}
+
+static Value *integer_product(const Import *in, int a, int a_zero, int b, int b_zero)
+{
+    return centred_product(in, centred(input(in, a), matrix_parameter(in, a_zero, ROWS)), b, b_zero);
 }
 
 static Value *integer_convolution(const Import *in, int x, int x_zero, int w, int w_zero, Value *bias)
@@ -172,6 +188,88 @@ static Value *conv_integer(Import *in)
     return integer_convolution(in, 0, 2, 1, 3, NULL);
 }
 
+/* ONNX Runtime's products. */
+
+/* The real value of sums of products, given the scale of each column in input k, plus any bias. */
+static Value *real_sums(const Import *in, Value *sums, Value *a_scale, int k, int bias)
+{
+    DType dtype = input(in, k)->dtype;
+    Value *y =
+        onto(MUL, cast(F32, sums), mul(cast(F32, a_scale), cast(F32, matrix_parameter(in, k, COLUMNS))));
+    return cast(dtype, has_input(in, bias) ? onto(ADD, y, cast(F32, input(in, bias))) : y);
+}
+
+static Value *matmul_integer_to_float(Import *in)
+{
+    Value *sums = centred_product(in, centred(input(in, 0), tensor_parameter(in, 4)), 1, 5);
+    return real_sums(in, sums, scalar(input_scalar(in, 2)), 3, 6);
+}
+
+static Value *dynamic_quantize_matmul(Import *in)
+{
+    Quantized a = spread(in, input(in, 0));
+    return real_sums(in, centred_product(in, centred(a.bytes, a.zero), 1, 3), a.scale, 2, 4);
+}
+
+/* The bias is in the units of the sums, so alpha scales it too. Without an output scale the result is real.
+ */
+static Value *qgemm(Import *in)
+{
+    enum { C = B_ZERO + 1, OUT_SCALE, OUT_ZERO };
+    need_inputs(in, C);
+    need_rank(input(in, A), 2, 2, "each matrix");
+    need_rank(input(in, B), 2, 2, "each matrix");
+    Value *a = attr_int(in, "transA", 0) ? move_axis(input(in, A), 0, 1) : input(in, A);
+    Value *b = attr_int(in, "transB", 0) ? move_axis(input(in, B), 0, 1) : input(in, B);
+    a = centred(a, tensor_parameter(in, A_ZERO));
+    Value *sums = matmul(a, centred(b, along(input(in, B_ZERO), COLUMNS, 2)));
+    sums = has_input(in, C) ? onto(ADD, sums, input(in, C)) : sums;
+
+    Value *a_scale = tensor_parameter(in, A_SCALE), *alpha = scalar_like(a_scale, attr_float(in, "alpha", 1));
+    Value *factor = mul(mul(alpha, a_scale), along(input(in, B_SCALE), COLUMNS, 2));
+    if (!has_input(in, OUT_SCALE) && !has_input(in, OUT_ZERO))
+        return onto(MUL, cast(F32, sums), factor);
+    factor = divide(factor, scalar(input_scalar(in, OUT_SCALE)));
+    return stored(in, onto(MUL, cast(F32, sums), factor), scalar(input_scalar(in, OUT_ZERO)));
+}
+
+/* Each row of the matrix is packed into bytes, low bits first, as if it had `padded` elements. */
+static Value *unpacked(Value *bytes, int bits, Shape shape, Expr *padded)
+{
+    if (bytes->dtype != U8)
+        fail("packed weights must be of type u8, not %s", dtype_name(bytes->dtype));
+    Expr *per_byte = ex_index(CHAR_BIT / bits);
+    bytes = reshape(bytes, shape_with(shape, 1, ex_ceildiv(padded, per_byte)));
+    Index at = index_over(shape);
+    Expr *byte = ex_load(bytes, shape_with(at, 1, ex_floordiv(at.at[1], per_byte)));
+    Expr *shift = ex_cast(U8, ex_mul(ex_mod(at.at[1], per_byte), ex_index(bits)));
+    return map(shape, ex_binary(AND, ex_binary(SHR, byte, shift), ex_integer(U8, (1 << bits) - 1)));
+}
+
+/* Floats times a transposed matrix that is quantized in blocks. `accuracy_level` only permits less accuracy.
+ */
+static Value *matmul_nbits(Import *in)
+{
+    enum { X, WEIGHTS, SCALES, ZEROS, GROUPS, ADDEND };
+    refuse_attr(in, "weight_prepacked");
+    if (has_input(in, GROUPS))
+        fail("the input g_idx is not supported");
+    int bits = attr_positive(in, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != CHAR_BIT)
+        fail("attribute 'bits' is %d; it must be 2, 4 or 8", bits);
+    Shape shape = TUPLE(ex_index(attr_positive(in, "N", 0)), ex_index(attr_positive(in, "K", 0)));
+    Expr *block = ex_index(attr_positive(in, "block_size", 0)), *count = ex_ceildiv(shape.at[1], block);
+    Shape blocks = shape_with(shape, 1, count);
+
+    Value *steps = cast(F32, unpacked(input(in, WEIGHTS), bits, shape, ex_mul(count, block)));
+    Value *zeros = has_input(in, ZEROS) ? input(in, ZEROS) : map(blocks, ex_number(F32, 1 << (bits - 1)));
+    zeros = is_float(zeros->dtype) ? reshape(zeros, blocks) : unpacked(zeros, bits, blocks, count);
+    Value *weights =
+        apply_operator(in, "DequantizeLinear", VALUES_OF(steps, reshape(input(in, SCALES), blocks), zeros));
+    Value *y = apply_operator(in, "MatMul", VALUES_OF(input(in, X), move_axis(weights, 0, 1)));
+    return has_input(in, ADDEND) ? onto(ADD, y, input(in, ADDEND)) : y;
+}
+
 const Operator quantize_operators[] = {
     {"ConvInteger", conv_integer, 4},
     {"DequantizeLinear", dequantize_linear, 3},
@@ -180,5 +278,12 @@ const Operator quantize_operators[] = {
     {"QLinearConv", qlinear_conv, 9},
     {"QLinearMatMul", qlinear_matmul, 8},
     {"QuantizeLinear", quantize_linear, 3},
+    {"DequantizeLinear", dequantize_linear, 3, MICROSOFT, .attributes = "axis"},
+    {"DynamicQuantizeMatMul", dynamic_quantize_matmul, 5, MICROSOFT, .attributes = ""},
+    {"MatMulIntegerToFloat", matmul_integer_to_float, 7, MICROSOFT, .attributes = ""},
+    {"MatMulNBits", matmul_nbits, 6, MICROSOFT | WIDENED,
+     .attributes = "accuracy_level|bits|block_size|K|N|weight_prepacked"},
+    {"QGemm", qgemm, 9, MICROSOFT, .attributes = "alpha|transA|transB"},
+    {"QuantizeLinear", quantize_linear, 3, MICROSOFT, .attributes = "axis"},
     {0},
 };
