@@ -9,9 +9,18 @@
 /* From this many rows on, copying a right operand into panels pays even if it could be read where it is. */
 enum { ROWS_WORTH_PACKING = 256 };
 
+/* In elements, what any packed weight may take in the artifact, and what each element of its sources adds.
+ * That allows for unpacking bytes and padding panels, but leaves a large fill or broadcast to run time. */
+enum { FREE_SIZE = 1 << 16, SIZE_PER_ELEMENT = 256 };
+
 Value *precompute(Value *value)
 {
-    return can_evaluate(value->node) ? evaluate_node(value->node) : value;
+    if (!can_evaluate(value->node))
+        return value;
+    double budget = FREE_SIZE;
+    EACH (operand, value->node->operands)
+        budget += SIZE_PER_ELEMENT * (double)static_count(operand->shape);
+    return (double)static_count(value->shape) <= budget ? evaluate_node(value->node) : value;
 }
 
 /* How far apart in memory the field's neighbours along each axis are, judging by its largest operand. */

@@ -39,6 +39,20 @@ static Winograd describe(const Node *node, const Cpu *cpu, int size)
 
 /* Choosing. */
 
+/* Whether the weights are constants, and no mere fill or broadcast, which `precompute` would decline. */
+static bool is_stored(Field weights)
+{
+    enum { MOST_WEIGHTS_PER_BYTE = 4 };
+    bool in_full = false;
+    Exprs loads = ex_find(weights.element, LOAD);
+    EACH (load, loads) {
+        if (load->tensor->node->op != OP_CONST)
+            return false;
+        in_full |= static_count(load->tensor->shape) >= static_count(weights.shape) / MOST_WEIGHTS_PER_BYTE;
+    }
+    return in_full;
+}
+
 static bool is_eligible(const Node *node)
 {
     Field weights = node->fields.at[RIGHT];
@@ -50,11 +64,7 @@ static bool is_eligible(const Node *node)
         if (!is_number(weights.shape.at[axis], WINOGRAD_TAPS) || how->strides[axis] != 1 ||
             how->dilations[axis] != 1)
             return false;
-    Exprs loads = ex_find(weights.element, LOAD);
-    EACH (load, loads)
-        if (load->tensor->node->op != OP_CONST)
-            return false;
-    return weights.shape.at[2]->low >= 8 && weights.shape.at[3]->low >= 8;
+    return is_stored(weights) && weights.shape.at[2]->low >= 8 && weights.shape.at[3]->low >= 8;
 }
 
 /* Cycles for a product whose weights come from memory. Prefetching hides most of the shorter of the two. */
