@@ -84,6 +84,13 @@ def test_every_way_to_give_two_inputs(run, artifacts, form):
     np.testing.assert_array_equal(outputs["masked"], [[1, 0, 4]])
 
 
+def test_zip64(run, artifacts, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 0)
+    np.savez("x.npz", x=CUBE.astype(np.float32))
+    assert b"PK\6\6" in Path("x.npz").read_bytes()
+    np.testing.assert_array_equal(run(artifacts / "float", "x.npz")["y"], CUBE.T)
+
+
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint64, np.float16, ml_dtypes.bfloat16, ml_dtypes.int4])
 def test_other_types_pass_through(cli, run, dtype):
     x = (np.arange(15).reshape(1, 3, 5) % 7).astype(dtype)

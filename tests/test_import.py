@@ -252,6 +252,13 @@ def test_external_data_may_be_unaligned_and_have_no_length(tmp_path, location):
     assert_same(run(external(tmp_path, location, offset=3), [X]), [X + WEIGHTS])
 
 
+def test_external_data_may_lie_past_4_gigabytes(tmp_path):
+    with (tmp_path / "weights.bin").open("wb") as file:
+        file.seek(2**32 + 1)
+        file.write(WEIGHTS.tobytes())
+    assert_same(run(external(tmp_path, offset=2**32 + 1), [X]), [X + WEIGHTS])
+
+
 def test_attribute_tensors_may_be_external(tmp_path):
     model = parse("(float[2] x) => (float[] y) {y = Add(x, w)}")
     model.graph.node.append(
@@ -403,6 +410,14 @@ def field(number, contents):
     """A protobuf field of bytes, since the protobuf package refuses to nest deeply."""
     size = len(contents)
     return bytes([number << 3 | 2, size & 0x7F | 0x80, size >> 7 & 0x7F | 0x80, size >> 14]) + contents
+
+
+def test_ranks_have_a_limit():
+    graph = "(float[{}] x) => (float[] y) <int64[1] zero = {{0}}> {{y = Unsqueeze(x, zero)}}"
+    fifteen, *too_many = (parse(graph.format(",".join("1" * rank))) for rank in (15, 16, 17))
+    assert run(fifteen, [np.ones([1] * 15, "f")])[0].ndim == 16
+    for model in too_many:
+        assert re.search("limit.* 16|16.* limit", refusal(model))
 
 
 def test_subgraphs_have_a_limit():

@@ -8,6 +8,8 @@ import pytest
 from onnx import helper
 from onnx_models import assert_same, parse, run
 
+import nnc
+
 INF, NAN, LOWEST = np.inf, np.nan, np.finfo("f").min
 SQUARE, WIDE = [[1, 2], [3, 4]], [[0, 1, 2], [3, 4, 5]]
 
@@ -94,6 +96,19 @@ def test_two_draws_are_not_merged(expect):
     expect(graph, [np.zeros(64)], 1, opset=15)
 
 
+@pytest.mark.parametrize(
+    ("operator", "shape", "weights"),
+    [("MatMul", [1, 1024], [1024, 1024]), ("Conv", [1, 256, 12, 12], [256, 256, 3, 3])],
+)
+def test_a_huge_fill_is_not_folded_into_the_artifact(tmp_path, operator, shape, weights):
+    graph = f"""(float{shape} x) => (float[] y)
+        {{s=Constant<value_ints={weights}>() c=ConstantOfShape<value=float[1]{{2}}>(s) y={operator}(x,c)}}"""
+    nnc.compile(parse(graph), tmp_path / "model.so")
+    assert (tmp_path / "model.so").stat().st_size < 2**20
+    [y] = nnc.load(tmp_path / "model.so").run(None, {"x": np.ones(shape, "f")})
+    np.testing.assert_allclose(y, 2 * np.prod(weights[1:]), 1e-4)
+
+
 # An operator's meaning depends on the opset.
 
 
@@ -104,6 +119,11 @@ def test_an_old_softmax_spans_all_later_axes(expect):
 
 def test_an_old_clip_has_attributes(expect):
     expect("(float[3] x) => (float[] y) {y=Clip<max=6.0>(x)}", [[-2, 0.5, 9]], [-2, 0.5, 6], opset=9)
+
+
+def test_the_first_resize_is_asymmetric(expect):
+    graph = '(float[1,1,1,2] x) => (float[] y) <float[4] s={1,1,1,2}> {y=Resize<mode="linear">(x,s)}'
+    expect(graph, [row(0, 4)], row(0, 2, 4, 4), opset=10)
 
 
 def test_upsample_is_asymmetric(expect):
@@ -151,6 +171,13 @@ def test_a_slice_down_to_the_least_integer(expect):
     expect(graph, [[0, 1, 2, 3], [-1], [-(2**63)], [-1]], [3, 2, 1, 0])
 
 
+def test_offsets_reach_past_32_bits():
+    graph = "(uint8[n,65536] x, int64[1] k) => (uint8[] y) {y=Gather(x,k)}"
+    x = np.zeros((32769, 65536), np.uint8)  # pages that are never touched take no memory
+    x[-1] = 7
+    assert_same(run(parse(graph), [x, np.array([32768])]), [x[-1:]])
+
+
 def test_a_product_over_nothing_is_zero(expect):
     graph = "(float[2,0] a, float[0,3] b) => (float[] y) {y=MatMul(a,b)}"
     expect(graph, [np.zeros((2, 0)), np.zeros((0, 3))], np.zeros((2, 3)))
@@ -174,6 +201,12 @@ def test_softmax_of_masked_rows(expect):
 def test_a_variance_too_large_for_half_precision(expect):
     graph = "(float16[1,2] x, float16[2] g) => (float16[] y) {y=LayerNormalization(x,g)}"
     expect(graph, [[[-400, 400]], [1, 1]], [[-1, 1]], opset=17)
+
+
+def test_sums_of_half_precision_do_not_stall_at_2048(expect):
+    graph = """(float16[1,4096] x) => (float16[] y, float16[] z)
+        {y=ReduceSum(x) t=Transpose(x) z=MatMul(x,t)}"""
+    expect(graph, [np.ones((1, 4096))], [[4096]], [[4096]])
 
 
 def test_softplus_of_large_numbers(expect):
@@ -215,3 +248,21 @@ def test_padding_is_the_zero_point(expect):
     graph = """(uint8[1,1,1,1] x) => (int32[] y) <uint8[1,1,1,3] w={1,1,1}, uint8 z={100}>
         {y=ConvInteger<pads=[0,1,0,1]>(x,w,z)}"""
     expect(graph, [row(105)], row(5))
+
+
+def test_a_relu_is_not_assumed_from_the_range(expect):
+    graph = """(float[2] x) => (float[] y) <float s={0.5}, uint8 z={10}>
+        {r=Relu(x) q=QuantizeLinear(r,s,z) y=DequantizeLinear(q,s,z)}"""
+    expect(graph, [[-2, 3]], [0, 3])
+
+
+def test_a_channel_of_zeros_may_have_a_scale_of_zero(expect):
+    graph = """(uint8[1,1] a) => (uint8[] y) <float s={1}, uint8 z={3}, int8[1,2] b={0,2}, float[2] t={0,1},
+        int8[2] u={0,0}> {y=QLinearMatMul(a,s,z,b,t,u,s,z)}"""
+    expect(graph, [[[8]]], [[3, 13]])
+
+
+def test_a_huge_bias_does_not_wrap_when_it_is_requantized(expect):
+    graph = """(uint8[1,1,1,1] x) => (uint8[] y) <float s={1}, float o={0.001}, uint8 z={0}, uint8 m={100},
+        uint8[2,1,1,1] w={1,1}, int32[2] b={2147483000,-2147483000}> {y=QLinearConv(x,s,z,w,s,z,o,m,b)}"""
+    expect(graph, [row(5)], [[[[255]], [[0]]]])
