@@ -9,6 +9,7 @@ import pytest
 
 BUILD = Path(os.environ.get("NNC_BUILD") or Path(__file__).resolve().parent.parent / "build").resolve()
 sys.path.insert(0, str(BUILD / "python"))
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reports usage unless told not to
 
 
 @pytest.fixture(scope="session")

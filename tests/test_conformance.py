@@ -5,6 +5,7 @@ here. A listed test must be refused with an error, unless it is marked as expect
 """
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ import nnc.backend
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
 CASES = sorted(f"{suite}/{folder.name}" for suite in SUITES for folder in (DATA / suite).glob("test_*"))
+# A sanitized compiler is several times slower, so that build takes only every nth case.
+SAMPLING = 1 if os.environ.get("NNC_TEST_FULL") else int(os.environ.get("NNC_TEST_SAMPLING", "1"))
 
 LINES = Path(__file__).with_name("conformance_failures.txt").read_text().splitlines()
 LISTED = [line.split() for line in LINES if line and not line.startswith("#")]
@@ -57,7 +60,7 @@ def compare(case, pairs):
             np.testing.assert_array_equal(output, expected)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES[::SAMPLING])
 def test_case(case):
     if case in REFUSED:
         with pytest.raises(nnc.Error, match=r"model\.onnx: ") as refusal:

@@ -89,23 +89,30 @@ static Index tap_index(Index outer, Expr *tap)
     return shape_join(outer, TUPLE(tap, ex_index(0)));
 }
 
+/* Of the taps that have pixels left, the one whose next input comes first. The last tap finishes last. */
+static int next_tap(const int *done, int taps, int pixels, int64_t stride, int64_t dilation)
+{
+    int best = taps - 1;
+    for (int tap = best - 1; tap >= 0; tap--)
+        if (done[tap] < pixels &&
+            done[tap] * stride + tap * dilation <= done[best] * stride + best * dilation)
+            best = tap;
+    return best;
+}
+
 /* Takes the inputs in order along the row, so that each is loaded once and soon done with. */
 static void slide(const Depthwise *d, const Node *node, const PixelBlock *block, Index outer, Expr *first_tap,
                   int taps)
 {
     int stride = node->attributes.strides[outer.rank], dilation = node->attributes.dilations[outer.rank];
-    Expr *weights[MAX_HELD_TAPS];
+    Expr *weights[MAX_HELD_TAPS] = {0};
     int done[MAX_HELD_TAPS] = {0}; /* the pixels that each tap has served */
     for (int tap = 0; tap < taps; tap++)
         weights[tap] =
             let(d->k, conv_weight(node, pixel_index(d, block, 0), tap_index(outer, ex_plus(first_tap, tap))));
     Expr *input = NULL, *held = NULL;
     for (int step = 0; step < taps * block->pixels; step++) {
-        int tap = -1;
-        for (int t = 0; t < taps; t++)
-            if (done[t] < block->pixels &&
-                (tap < 0 || (int64_t)(done[t] - done[tap]) * stride < (int64_t)(tap - t) * dilation))
-                tap = t;
+        int tap = next_tap(done, taps, block->pixels, stride, dilation);
         int pixel = done[tap]++;
         Expr *next =
             conv_input(node, pixel_index(d, block, pixel), tap_index(outer, ex_plus(first_tap, tap)));

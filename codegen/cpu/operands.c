@@ -45,7 +45,7 @@ static void likely_strides(Field field, int64_t *strides)
 /* The axes, outermost in memory first. One whose stride is not known stays after the one before it. */
 static void memory_order(Field field, int *order)
 {
-    int64_t strides[MAX_RANK];
+    int64_t strides[MAX_RANK] = {0};
     likely_strides(field, strides);
     for (int axis = 0; axis < field.shape.rank; axis++) {
         if (strides[axis] <= 0)
@@ -61,7 +61,7 @@ Field as_strided(Field field)
 {
     if (is_strided_load(field.element))
         return field;
-    int order[MAX_RANK];
+    int order[MAX_RANK] = {0};
     memory_order(field, order);
     Shape shape = shape_permute(field.shape, order);
     Index variables = index_over(shape), source = variables;

@@ -14,7 +14,7 @@ typedef struct {
 /* Rewrites the graph so that cpu_kernels can take every node. */
 void prepare_for_cpu(Graph *graph, const CpuTarget *target);
 
-/* The target is a CpuTarget. */
-Kernels cpu_kernels(const Node *node, const void *target);
+/* The context is a CpuTarget. */
+Kernels cpu_kernels(const Node *node, const void *context);
 
 #endif
