@@ -59,8 +59,8 @@ static Expr *stages_for(Expr *n)
 {
     Shape exponents = TUPLE(ex_index(MOST_STAGES));
     Expr *short_of_n = ex_lt(two_to_the(index_over(exponents).at[0]), n);
-    return bind(ex_load(reduce_terms(ADD, NO_AXES, exponents, ex_cast(I64, short_of_n)), NO_AXES), 0,
-                MOST_STAGES);
+    return bind_index(ex_load(reduce_terms(ADD, NO_AXES, exponents, ex_cast(I64, short_of_n)), NO_AXES), 0,
+                      MOST_STAGES);
 }
 
 /* Joins pairs of transforms of length `done`, which x holds with their frequency as the slowest axis. */

@@ -87,7 +87,7 @@ void require_countable(Exprs factors)
 Expr *checked_size(Expr *size)
 {
     require(ex_le(ex_index(0), size), "the size {} is negative", size, NULL);
-    return bind(size, 0, size->high < 0 ? 0 : size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
+    return bind_index(size, 0, size->high < 0 ? 0 : size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
 }
 
 Shape checked_sizes(Exprs sizes)
@@ -113,7 +113,7 @@ Exprs checked_axes(Exprs axes, int rank)
         Expr *axis = from_front(given, ex_index(rank));
         require(ex_within(axis, ex_index(rank)), "axis {} is out of range for rank {}", given,
                 ex_index(rank));
-        axis = bind(axis, 0, rank - 1);
+        axis = bind_index(axis, 0, rank - 1);
         EACH (earlier, checked)
             require(ex_not(ex_eq(axis, earlier)), "axis {} is named twice", axis, NULL);
         PUSH(checked, axis);
@@ -219,8 +219,8 @@ Value *true_positions(Value *mask)
 {
     Value *ones = cast(I64, mask);
     Expr *size = mask->shape.at[0], *at = ex_variable(0, size);
-    Expr *count = bind(ex_load(reduce(ADD, ones, 1, false), NO_AXES), 0,
-                       size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
+    Expr *count = bind_index(ex_load(reduce(ADD, ones, 1, false), NO_AXES), 0,
+                             size->high < MAX_EXTENT ? size->high : MAX_EXTENT);
     Expr *place = ex_plus(ex_min(load_position(scan(ADD, ones, 0), TUPLE(at)), count), -1);
     return scatter(CONSTANT, map(TUPLE(count), ex_integer(I64, 0)), map(mask->shape, ex_cast(I64, at)),
                    ex_select(field_of(mask).element, place, ex_index(-1)));

@@ -66,7 +66,7 @@ Progress repeat(const Import *in, Expr *limit, Progress start, Step *step, void 
 {
     Expr *zero = ex_index(0);
     limit = start.goes_on ? ex_select(start.goes_on, limit, zero) : limit;
-    Loop loop = {bind(ex_max(limit, zero), 0, MAX_EXTENT)};
+    Loop loop = {bind_index(ex_max(limit, zero), 0, MAX_EXTENT)};
     loop.iteration = ex_symbol("t", 0, loop.limit->high > 1 ? loop.limit->high : 1, 1);
     Forms forms = {0};
     EACH (item, start.carried)

@@ -86,7 +86,7 @@ static Shape bound_shape_at(Sequence packed, Expr *position)
 {
     Shape shape = shape_at(packed, position);
     for (int axis = 0; axis < shape.rank; axis++)
-        shape.at[axis] = bind(shape.at[axis], 0, MAX_EXTENT);
+        shape.at[axis] = bind_index(shape.at[axis], 0, MAX_EXTENT);
     return shape;
 }
 
@@ -96,7 +96,7 @@ static Expr *total_of(Expr *count, Expr *term)
     if (!ex_uses(term, LOAD))
         return ex_mul(count, term);
     Value *total = reduce_terms(ADD, NO_AXES, TUPLE(count), ex_cast(I64, term));
-    return bind(ex_load(total, NO_AXES), 0, MAX_EXTENT);
+    return bind_index(ex_load(total, NO_AXES), 0, MAX_EXTENT);
 }
 
 /* Where an element starts in the data. */
@@ -256,7 +256,7 @@ static Values listed_parts(Value *x, int axis, Value *sizes)
     Values parts = {0};
     Expr *start = ex_index(0);
     for (int i = 0; i < static_count(sizes->shape); i++) {
-        Expr *size = bind(ex_load(sizes, TUPLE(ex_index(i))), 0, x->shape.at[axis]->high);
+        Expr *size = bind_index(ex_load(sizes, TUPLE(ex_index(i))), 0, x->shape.at[axis]->high);
         PUSH(parts, slice(x, axis, start, size, ex_index(1)));
         start = ex_add(start, size);
     }

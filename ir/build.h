@@ -31,7 +31,7 @@ Expr *require_equal(Expr *a, Expr *b, const char *what);
 
 /* An integer that may be loaded from tensors, as an index free of loads, which shapes can use. If it is not
  * known from constants and symbols it becomes a new symbol, and the caller vouches for its range. */
-Expr *bind(Expr *integer, int64_t low, int64_t high);
+Expr *bind_index(Expr *integer, int64_t low, int64_t high);
 
 /* Elementwise, with NumPy's broadcasting. */
 Shape broadcast_shapes(Shape a, Shape b);

@@ -60,7 +60,7 @@ Expr *require_equal(Expr *a, Expr *b, const char *what)
     return ex_compare(a, b) < 0 ? a : b; /* constants first, then the older symbol */
 }
 
-Expr *bind(Expr *integer, int64_t low, int64_t high)
+Expr *bind_index(Expr *integer, int64_t low, int64_t high)
 {
     Expr *index = apply_facts(ex_cast(INDEX, resolve_known(integer)));
     if (!ex_uses(index, LOAD))

@@ -106,7 +106,7 @@ static Value *non_max_suppression(Import *in)
     Shape corners = TUPLE(each.at[0], ex_index(4));
     Value *boxes = with_shape(input(in, 0), shape_insert(corners, 0, groups.at[0]), "the boxes");
     Expr *most = to_index(optional_scalar(in, 2, ex_integer(I64, 0)));
-    most = bind(ex_clamp(most, ex_index(0), each.at[0]), 0, MAX_EXTENT);
+    most = bind_index(ex_clamp(most, ex_index(0), each.at[0]), 0, MAX_EXTENT);
     Expr *overlap_threshold = optional_scalar(in, 3, ex_number(boxes->dtype, 0));
     Expr *score_threshold = optional_scalar(in, 4, NULL);
 
@@ -143,7 +143,7 @@ static Expr *samples_per_bin(const Import *in, Expr *bin)
     int64_t ratio = attr_int(in, "sampling_ratio", 0);
     Expr *count = ratio > 0 ? ex_index(ratio) : ex_max(whole_index(ex_unary(CEIL, bin)), ex_index(0));
     require(ex_le(count, ex_index(MOST_SAMPLES)), "{} samples across a bin are too many", count, NULL);
-    return bind(count, 0, MOST_SAMPLES);
+    return bind_index(count, 0, MOST_SAMPLES);
 }
 
 /* Up to one element outside the image, a sample takes the edge's value. Further out it is 0. */
@@ -238,7 +238,8 @@ static Value *pool_region(const Import *in, Value *x, Value *regions, Expr *regi
              *which = ex_cast(F32, at.at[1 + axis]);
         Expr *begin = ex_max(ex_add(start, whole_index(ex_unary(FLOOR, ex_mul(which, bin)))), ex_index(0));
         Expr *end = ex_min(ex_add(start, whole_index(ex_unary(CEIL, ex_mul(ex_plus(which, 1), bin)))), size);
-        taps.at[axis] = bind(ex_min(ex_plus(ex_ceildiv(length, bins.at[axis]), 2), size), 0, MAX_EXTENT);
+        taps.at[axis] =
+            bind_index(ex_min(ex_plus(ex_ceildiv(length, bins.at[axis]), 2), size), 0, MAX_EXTENT);
         from = shape_append(from, ex_add(begin, ex_variable(shape.rank + axis, taps.at[axis])));
         inside = ex_and(inside, ex_lt(shape_last(from), end));
         filled = ex_and(filled, ex_lt(begin, end));

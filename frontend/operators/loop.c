@@ -151,7 +151,7 @@ static Progress sample_step(const Import *in, void *context, Expr *sample, Items
     EACH (x, batch->inputs)
         PUSH(scan.inputs, layer_at(x, 0, sample));
     if (has_input(in, 0))
-        scan.length = bind(ex_load(input(in, 0), TUPLE(sample)), 0, batch->length->high);
+        scan.length = bind_index(ex_load(input(in, 0), TUPLE(sample)), 0, batch->length->high);
     Progress end = repeat(in, scan.length, (Progress){scan.states}, scan_step, &scan), next = {0};
     EACH (state, end.carried) {
         if (state.kind != ITEM_TENSOR)

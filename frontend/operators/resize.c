@@ -123,7 +123,7 @@ static Tables filter_tables(const Method *how, const Stretch *s, DType dtype)
     if (how->antialias) {
         Expr *widest = ex_times(ex_plus(s->size, 1), 2 * (int64_t)how->filter);
         radius = whole_index(ex_unary(CEIL, ex_div(real(how->filter), shrink)));
-        radius = bind(ex_max(ex_min(radius, widest), ex_index(1)), 1, MAX_EXTENT);
+        radius = bind_index(ex_max(ex_min(radius, widest), ex_index(1)), 1, MAX_EXTENT);
     }
     Shape shape = TUPLE(ex_times(radius, 2), s->length);
     Index at = index_over(shape);

@@ -20,7 +20,7 @@ static Expr *input_position(const Import *in, int k, Sequence sequence, int beyo
     Expr *position = has_input(in, k) ? from_front(given, length) : given;
     require(ex_within(position, end), "position {} is out of range for a sequence of length {}", given,
             length);
-    return bind(position, 0, end->high - 1);
+    return bind_index(position, 0, end->high - 1);
 }
 
 static Value *empty(Import *in)
@@ -73,7 +73,7 @@ static Value *join(Import *in)
 static Value *equal_sizes(Expr *part, Expr *whole)
 {
     require(ex_lt(ex_index(0), part), "the size of a part is {}; it must be positive", part, NULL);
-    part = bind(part, 1, MAX_EXTENT);
+    part = bind_index(part, 1, MAX_EXTENT);
     Shape shape = TUPLE(ex_ceildiv(whole, part));
     return map(shape, ex_cast(I64, ex_min(part, ex_sub(whole, ex_mul(index_over(shape).at[0], part)))));
 }

@@ -29,7 +29,7 @@ static Expr *checked_length(Expr *length)
 {
     require(ex_within(ex_plus(length, -1), ex_index(INT32_MAX)), "a length or step of {} is out of range",
             length, NULL);
-    return bind(length, 1, INT32_MAX);
+    return bind_index(length, 1, INT32_MAX);
 }
 
 static Expr *one_side(Expr *length)

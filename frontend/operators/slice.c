@@ -25,10 +25,10 @@ static Value *slice_axis(Value *x, int axis, Expr *start, Expr *end, Expr *step)
 
     /* Steps longer than the axis are all alike, and the shortest of them cannot overflow a position. */
     int64_t longest = size->high < 1 ? 1 : size->high < MAX_EXTENT ? size->high : MAX_EXTENT;
-    step = bind(ex_clamp(step, ex_index(-longest), ex_index(longest)), -longest, longest);
+    step = bind_index(ex_clamp(step, ex_index(-longest), ex_index(longest)), -longest, longest);
     Expr *distance = ex_max(ex_select(forwards, ex_sub(end, start), ex_sub(start, end)), zero);
-    Expr *count = bind(ex_ceildiv(distance, ex_max(step, ex_sub(zero, step))), 0, longest);
-    return slice(x, axis, bind(start, -1, longest), count, step);
+    Expr *count = bind_index(ex_ceildiv(distance, ex_max(step, ex_sub(zero, step))), 0, longest);
+    return slice(x, axis, bind_index(start, -1, longest), count, step);
 }
 
 static Value *slice_axes(Import *in)
@@ -142,8 +142,8 @@ static Value *pad_axes(Import *in)
         Expr *first = value_for_axis(axes, pads.at, axis, ex_index(0));
         Expr *second = axes.count ? value_for_axis(axes, pads.at + axes.count, axis, ex_index(0)) : first;
         PUSH(sizes, ex_add(x->shape.at[axis], ex_add(first, second)));
-        before.at[axis] = bind(first, -MAX_EXTENT, MAX_EXTENT);
-        after.at[axis] = bind(second, -MAX_EXTENT, MAX_EXTENT);
+        before.at[axis] = bind_index(first, -MAX_EXTENT, MAX_EXTENT);
+        after.at[axis] = bind_index(second, -MAX_EXTENT, MAX_EXTENT);
     }
     checked_sizes(sizes);
 

@@ -48,7 +48,7 @@ static Value *total(Value *x)
 static void add_bound_size(void)
 {
     Value *flags = input(BOOL, TUPLE(extent(90)));
-    Shape shape = TUPLE(bind(element_of(total(cast(I64, flags))), 0, INT32_MAX), ex_index(3));
+    Shape shape = TUPLE(bind_index(element_of(total(cast(I64, flags))), 0, INT32_MAX), ex_index(3));
     Value *counted = map(shape, ex_cast(F32, flatten(index_over(shape), shape)));
     expect("bound size", counted, EXACT);
     expect("sum over a bound size", reduce(ADD, counted, 1, false), SUMMED);

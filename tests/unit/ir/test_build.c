@@ -122,9 +122,9 @@ TEST(shape_arithmetic_is_known_without_running)
                 "[i64(n * 6), i64(n * 2), i64(12)]");
     Value *partly = concat(VALUES_OF(data, sizes), 0);
     CU_ASSERT_PTR_NULL(known_elements(partly));
-    CU_ASSERT_PTR_EQUAL(bind(ex_load(partly, SIZES(1)), 0, 100), n);
+    CU_ASSERT_PTR_EQUAL(bind_index(ex_load(partly, SIZES(1)), 0, 100), n);
     CU_ASSERT_EQUAL(graph->body->nodes.count, 0);
-    CU_ASSERT(bind(ex_load(partly, SIZES(0)), 0, 100)->op == SYMBOL && graph->body->nodes.count > 0);
+    CU_ASSERT(bind_index(ex_load(partly, SIZES(0)), 0, 100)->op == SYMBOL && graph->body->nodes.count > 0);
 }
 
 TEST(merged_origins_list_each_source_once)

@@ -75,7 +75,7 @@ TEST(stacked_values_must_keep_a_size_found_inside)
     Expr *count = ex_symbol("count", 0, 9, 1);
     Value *sizes = graph_input(graph, I64, TUPLE(count));
     Loop loop = {count, ex_symbol("step", 0, 9, 1), .body = region_open()};
-    Expr *size = bind(ex_load(sizes, TUPLE(loop.iteration)), 0, 5);
+    Expr *size = bind_index(ex_load(sizes, TUPLE(loop.iteration)), 0, 5);
     region_close(VALUES_OF(map(TUPLE(size), ex_cast(I32, loop.iteration))));
     CU_ASSERT(round_trips(graph_close(graph, build_loop(loop))));
     EXPECT_TENSOR(evaluate_graph(graph, INPUTS(TENSOR(I64, SIZES(2), 3, 3))).at[0], "i32[2, 3] 0 0 0 1 1 1");
