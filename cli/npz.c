@@ -6,6 +6,9 @@
 
 #define SUFFIX ".npy"
 
+/* The most that deflate, which is the only compression NumPy uses, can shrink anything. */
+enum { MAX_DEFLATE_RATIO = 1032 };
+
 /* What must be given back to libzip if the session fails. */
 typedef struct {
     zip_source_t *source;
@@ -76,6 +79,9 @@ Arrays npz_parse(const Blob *file)
         char *name = format("%s", entry.name), *suffix = strrchr(name, '.');
         if (suffix && strcmp(suffix, SUFFIX) == 0)
             *suffix = '\0';
+        if (entry.size / MAX_DEFLATE_RATIO > file->size)
+            fail("it is damaged (it claims %llu bytes, more than the archive can hold)",
+                 (unsigned long long)entry.size);
         Blob *contents = read_member(zip, &entry);
         PUSH(arrays, npy_parse(name, contents));
         blob_release(contents);

@@ -41,6 +41,7 @@ struct Expr {
     int64_t low, high;  /* INDEX: inclusive bounds, where INT64_MIN and INT64_MAX stand for none */
     int lanes;          /* above 1 only in kernels: it depends on the lane of a vector */
     int size;           /* nodes when written out as a tree, up to a cap */
+    int depth;          /* of that tree */
     uint64_t uses;      /* bit `op` for each operation in it */
     uint64_t variables; /* bit `id % 64` for each variable in it */
     uint64_t hash;

@@ -8,6 +8,9 @@
 
 enum { SIZE_CAP = 1 << 20 };
 
+/* Traversals recurse, so a deeper expression could overflow the stack. */
+enum { MAX_DEPTH = 4096 };
+
 _Static_assert(SCALAR_OP_COUNT <= 64, "Expr.uses has a bit for each operation");
 
 typedef struct {
@@ -65,7 +68,7 @@ static void summarise(Expr *e)
         e->lanes = (int)e->extent->constant.i;
     else if (e->op != LOCAL)
         e->lanes = 1;
-    e->size = 1;
+    e->size = e->depth = 1;
     e->uses = OP_BIT(e->op);
     e->variables = e->op == VARIABLE ? UINT64_C(1) << ((uint64_t)e->id % 64) : 0;
     for (int i = 0; i < e->count; i++) {
@@ -73,9 +76,12 @@ static void summarise(Expr *e)
         assert(arg->lanes == 1 || e->lanes == 1 || arg->lanes == e->lanes);
         e->lanes = arg->lanes > e->lanes ? arg->lanes : e->lanes;
         e->size = e->size + arg->size < SIZE_CAP ? e->size + arg->size : SIZE_CAP;
+        e->depth = arg->depth < e->depth ? e->depth : arg->depth + 1;
         e->uses |= arg->uses;
         e->variables |= arg->variables;
     }
+    if (e->depth > MAX_DEPTH)
+        fail("it needs an expression that is nested more than %d deep", MAX_DEPTH);
     if (e->dtype == INDEX)
         index_set_bounds(e);
 }

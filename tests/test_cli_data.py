@@ -113,6 +113,12 @@ def test_conversions_are_announced(cli, artifacts):
     np.testing.assert_array_equal(np.load(io.BytesIO(quiet.stdout))["y"], CUBE.T - 5)
 
 
+def test_an_archive_of_zeros_is_not_too_small_for_its_contents(run, artifacts):
+    np.savez_compressed("x.npz", x=np.zeros((256, 256, 128), np.int16))
+    (output,) = run(artifacts / "int16", "x.npz").values()
+    assert output.size == 256 * 256 * 128 and not output.any()
+
+
 def test_the_summary(cli, artifacts):
     np.save("x.npy", np.float32([[[np.nan, -1, 2, 3, 4, 5, 11]]]))
     assert cli("run", artifacts / "float", "--input", "x.npy").stdout == (
@@ -128,6 +134,14 @@ def npz_with_a_flipped_bit():
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("x.npy", npy_bytes(CUBE))
     return file.getvalue().replace(b"\x17\0\0\0\0\0\0\0", b"\x16\0\0\0\0\0\0\0")
+
+
+def npz_that_claims_a_terabyte():
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x.npy", npy_bytes(CUBE))
+        archive.getinfo("x.npy").file_size = 10**12
+    return file.getvalue()
 
 
 BAD_FILES = {
@@ -147,6 +161,7 @@ BAD_FILES = {
     "does not fit": npy_bytes(np.full((1, 1, 1), 2**64 - 1, np.uint64)),
     "archive is damaged": b"PK\x03\x04",
     "member x.npy: it is damaged": npz_with_a_flipped_bit(),
+    "more than the archive can hold": npz_that_claims_a_terabyte(),
 }
 
 

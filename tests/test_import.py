@@ -420,6 +420,11 @@ def test_ranks_have_a_limit():
         assert re.search("limit.* 16|16.* limit", refusal(model))
 
 
+def test_a_very_long_new_shape_is_refused_for_its_rank():
+    model = parse("(float[2] x, int64[50000] shape) => (y) { y = Reshape(x, shape) }")
+    assert "the rank is 50000" in refusal(model)
+
+
 def test_subgraphs_have_a_limit():
     graph = b""
     for _ in range(65):

@@ -73,6 +73,7 @@ static Value *reshape_to(Import *in)
     if (!has_input(in, 1))
         need_attr(in, "shape");
     Exprs sizes = attr_or_input_integers(in, "shape", 1);
+    checked_rank((size_t)sizes.count);
     for (int axis = 0; !attr_int(in, "allowzero", 0) && axis < sizes.count && axis < x->shape.rank; axis++)
         sizes.at[axis] = copy_if_zero(sizes.at[axis], x->shape.at[axis]);
     infer_size(sizes, x->shape);

@@ -202,6 +202,19 @@ TEST(traversals_visit_shared_parts_once)
     CU_ASSERT(strlen(show_expr(e)) < 200 * 40);
 }
 
+static void nest_without_end(void *unused)
+{
+    (void)unused;
+    for (Expr *e = ex_acc(F32);;)
+        e = ex_unary(SIN, e);
+}
+
+TEST(nesting_fails_before_a_traversal_could_overflow_the_stack)
+{
+    CU_ASSERT_STRING_EQUAL(attempt(nest_without_end, NULL),
+                           "it needs an expression that is nested more than 4096 deep");
+}
+
 TEST(substitution_is_simultaneous)
 {
     Index i = index_over(SIZES(4, 4));
