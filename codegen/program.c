@@ -9,12 +9,17 @@
 /* Expressions larger than this are computed once, into a variable. */
 enum { MAX_INLINE_SIZE = 5 };
 
-static Expr *shorten(Host *host, Expr *size)
+/* Repeated layers have equal offsets, so `variables` remembers what has been computed. */
+static Expr *shorten(Host *host, Table *variables, Expr *size)
 {
     if (size->size <= MAX_INLINE_SIZE)
         return size;
-    Expr *variable = ex_symbol("size", 0, INT64_MAX, 0);
-    host_set(host, variable, size);
+    Expr *variable = table_get(variables, size);
+    if (!variable) {
+        variable = ex_symbol("size", 0, INT64_MAX, 0);
+        host_set(host, variable, size);
+        table_put(variables, size, variable);
+    }
     return variable;
 }
 
@@ -29,12 +34,15 @@ static int64_t larger_bound(int64_t a, int64_t b)
 }
 
 /* The least offset above some buffers, and its bound. */
-static Expr *offset_above(Host *host, Buffers buffers, int64_t *bound)
+static Expr *offset_above(Host *host, Table *variables, Buffers buffers, int64_t *bound)
 {
     Expr *offset = ex_index(0);
+    Table seen = {0};
     *bound = 0;
     EACH (buffer, buffers) {
-        offset = shorten(host, ex_max(offset, buffer->end));
+        if (!table_get(&seen, buffer->end))
+            offset = shorten(host, variables, ex_max(offset, buffer->end));
+        table_put(&seen, buffer->end, buffer);
         *bound = larger_bound(*bound, buffer->end_bound);
     }
     return offset;
@@ -43,18 +51,19 @@ static Expr *offset_above(Host *host, Buffers buffers, int64_t *bound)
 static void reserve_arena(Host *host, const Arena *arena)
 {
     Expr *base = host_variable();
-    Table checked = {0};
+    Table checked = {0}, variables = {0};
     int64_t bound;
     EACH (buffer, arena->buffers) {
-        Expr *offset = offset_above(host, buffer->below, &bound), *bytes = padded_bytes_of(buffer->value);
+        Expr *offset = offset_above(host, &variables, buffer->below, &bound);
+        Expr *bytes = padded_bytes_of(buffer->value);
         if (!table_get(&checked, bytes))
             check_size(host, buffer->value);
         table_put(&checked, bytes, buffer);
         buffer->address = ex_add(base, offset);
-        buffer->end = shorten(host, ex_add(offset, bytes));
+        buffer->end = shorten(host, &variables, ex_add(offset, bytes));
         buffer->end_bound = add_bounds(bound, size_bound(bytes));
     }
-    Expr *bytes = offset_above(host, arena->buffers, &bound);
+    Expr *bytes = offset_above(host, &variables, arena->buffers, &bound);
     host_reserve(host, base, new_block(host, bound), bytes, ex_index(0));
     host->program->likely_workspace_bytes += arena->likely_bytes;
 }

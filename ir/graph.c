@@ -107,11 +107,12 @@ Value *node_finish(Node *node)
     return node->results.count ? node->results.at[0] : NULL;
 }
 
+/* A value remembers where it was last put, so that a node with thousands of operands needs no search. */
 static void add_operand(Node *node, Value *value)
 {
-    EACH (operand, node->operands)
-        if (operand == value)
-            return;
+    if (value->slot < node->operands.count && node->operands.at[value->slot] == value)
+        return;
+    value->slot = node->operands.count;
     PUSH(node->operands, value);
 }
 
