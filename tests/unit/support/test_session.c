@@ -82,14 +82,14 @@ TEST(a_huge_context_leaves_room_for_the_cause)
     CU_ASSERT_PTR_NOT_NULL(strstr(attempt(fail_in, context), "n: axis 3 is wrong"));
 }
 
-static void fail_again(void *context)
+static void fail_in_turn(void *context)
 {
     fail("inner said: %s", attempt(fail_in, context));
 }
 
 TEST(attempts_nest)
 {
-    CU_ASSERT_STRING_EQUAL(attempt(fail_again, "node"), "inner said: node: axis 3 is wrong");
+    CU_ASSERT_STRING_EQUAL(attempt(fail_in_turn, "node"), "inner said: node: axis 3 is wrong");
 }
 
 typedef struct {
