@@ -3,6 +3,7 @@ project(nnc VERSION 0.1.0 DESCRIPTION "An ahead-of-time neural network compiler"
 
 option(NNC_TESTS "Build the tests and examples" ON)
 option(NNC_WERROR "Treat warnings as errors" OFF)
+option(NNC_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 set(NNC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -32,6 +33,9 @@ if(NNC_SANITIZE)
   if(NNC_SANITIZE MATCHES address)
     add_compile_definitions(NNC_ADDRESS_SANITIZER)
   endif()
+endif()
+if(NNC_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 

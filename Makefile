@@ -6,12 +6,15 @@
 #   make test          lint, then test with GCC, Clang and the sanitizers
 #   make test-full     the same with sampled suites run whole, and check-models
 #   make lint, format  check, or fix, the style
+#   make fuzz          fuzz the model, .npy and .npz readers for FUZZ_SECONDS each; or fuzz-model, and so on
+#   make scale         measure how time and memory grow with nodes and weights; also takes ARGS
 #   make bench         race against ONNX Runtime and OpenVINO; ARGS=--help lists the options
 #   make check-models  compare real models with ONNX Runtime; also takes ARGS
 
 BUILD ?= build
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
 
 PACKAGES := build-essential cmake ninja-build pkg-config llvm-19-dev lld-19 libprotobuf-c-dev \
 	protobuf-c-compiler libxxhash-dev libjansson-dev libzip-dev python3-dev python3-venv libcunit1-dev \
@@ -25,7 +28,7 @@ C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]')
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: build deps packages demo test test-full test-gcc test-clang test-sanitized gcc-build lint format \
-	bench check-models clean
+	fuzz fuzz-build scale bench check-models clean
 .NOTPARALLEL:
 
 # $(call cmake,FOLDER,OPTIONS). A folder that was configured earlier keeps its generator.
@@ -38,7 +41,7 @@ build:
 	$(call cmake,$(BUILD))
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-gcc $(BUILD)-clang $(BUILD)-sanitized
+	rm -rf $(BUILD) $(BUILD)-gcc $(BUILD)-clang $(BUILD)-sanitized $(BUILD)-fuzz
 
 # ---- Setting up ----
 
@@ -92,6 +95,7 @@ SANITIZED = $(abspath $(BUILD)-sanitized)
 SANITIZERS := address,undefined
 test-sanitized: export ASAN_OPTIONS := exitcode=99:allocator_may_return_null=1
 test-sanitized: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
+test-sanitized: export NNC_TEST_SAMPLING := 7
 test-sanitized: .venv/ready
 	$(call cmake,$(SANITIZED),-DCMAKE_C_COMPILER=gcc -DNNC_SANITIZE=$(SANITIZERS))
 	$(CTEST) $(SANITIZED)
@@ -99,6 +103,24 @@ test-sanitized: .venv/ready
 	ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0:include_if_exists=$(SANITIZED)/%b.asan \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		NNC_BUILD=$(SANITIZED) $(PYTEST)
+
+# ---- Fuzzing ----
+
+# Corpora grow from run to run in FUZZ_DATA. A finding is saved there, and is replayed by naming it to the target.
+FUZZ_DATA = $(BUILD)-fuzz/data
+fuzz: fuzz-npy fuzz-npz fuzz-model
+
+fuzz-build: .venv/ready
+	CMAKE_GENERATOR=Ninja cmake -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang-19 \
+		-DNNC_SANITIZE=$(SANITIZERS) -DNNC_FUZZ=ON
+	cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzz_npy fuzz_npz fuzz_model
+	.venv/bin/python tests/fuzz/seeds.py $(FUZZ_DATA)
+
+fuzz-%: export ASAN_OPTIONS := detect_stack_use_after_return=0:quarantine_size_mb=16
+fuzz-%: export UBSAN_OPTIONS := print_stacktrace=1
+fuzz-%: fuzz-build
+	cd $(FUZZ_DATA) && ../fuzz_$* $* -artifact_prefix=$*- -verbosity=0 \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=10 -rss_limit_mb=2048 -print_final_stats=1
 
 # ---- Style ----
 
@@ -117,6 +139,9 @@ format: .venv/ready
 	.venv/bin/ruff format
 
 # ---- Real models ----
+
+scale: build .venv/ready
+	NNC_BUILD=$(BUILD) .venv/bin/python -m bench.scale $(ARGS)
 
 bench: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.race $(ARGS)
