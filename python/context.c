@@ -59,8 +59,10 @@ static bool view_array(PyObject *array, PyObject *dtype, Py_buffer *view)
     if (!array || Py_TYPE(array) != (PyTypeObject *)globals.ndarray)
         return false;
     PyObject *actual = PyObject_GetAttr(array, globals.dtype_attribute);
-    Py_XDECREF(actual); /* the array keeps it */
-    if (actual != dtype || PyObject_GetBuffer(array, view, PyBUF_ND) != 0) {
+    /* Usually the same object, but an array that was unpickled has a dtype of its own. */
+    bool same = actual && PyObject_RichCompareBool(actual, dtype, Py_EQ) == 1;
+    Py_XDECREF(actual);
+    if (!same || PyObject_GetBuffer(array, view, PyBUF_ND) != 0) {
         PyErr_Clear();
         return false;
     }

@@ -41,8 +41,7 @@ def _dense_array(name: str, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise Error(f"input {name!r} is {array.dtype.name}, but the model takes {dtype.name}")
     if array.ndim > MAX_RANK:
         raise Error(f"input {name!r} has rank {array.ndim}, and the limit is {MAX_RANK}")
-    # An equal dtype need not be the same object, which is what the fast path looks for.
-    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"]).view(dtype)
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
 def _from_numbers(name: str, numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
