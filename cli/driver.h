@@ -9,7 +9,7 @@
 typedef struct {
     ImportOptions import;
     PipelineOptions pipeline;
-    const char *cpu; /* NULL for native */
+    const char *cpu;   /* NULL for native */
     const char *flags; /* the options as they were given, to be recorded in the artifact */
     enum { EMIT_SO, EMIT_IR, EMIT_DOT, EMIT_LLVM, EMIT_ASM } emit;
 } CompileOptions;

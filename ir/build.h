@@ -17,7 +17,7 @@ Value *vector_of(DType dtype, Exprs elements); /* of constants and symbols, cast
 /* Checks. These are statements: call them one at a time, before building what relies on them. The message's
  * first two "{}" stand for the details, which are indices or NULL; the node's name is put before it. */
 
-/* Requires a condition on symbols. Fails at once if it is provably false. */
+/* Requires one condition, which may load. Fails at once if it is provably false. */
 void require(Expr *condition, const char *message, Expr *first, Expr *second);
 
 /* Requires a condition, which may load, at every index_over(shape). */

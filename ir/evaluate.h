@@ -1,4 +1,4 @@
-/* The evaluator: runs primitives on constants. It folds and packs weights, and it is the oracle of the tests. */
+/* The evaluator: runs primitives on constants. It folds and packs weights, and is the tests' oracle. */
 #ifndef NNC_IR_EVALUATE_H
 #define NNC_IR_EVALUATE_H
 

@@ -88,10 +88,12 @@ typedef struct {
 } nnc_abi_descriptor;
 
 /* Functions of the C library, in double precision, that the code has no version of. */
+/* clang-format off */
 #define NNC_ABI_MATH(UNARY, BINARY)                                                                          \
     UNARY(exp) UNARY(log) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin)    \
     UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(expm1)      \
     UNARY(log1p) BINARY(pow) BINARY(fmod)
+/* clang-format on */
 
 #define NNC_ABI_MATH_ENUM(name) NNC_ABI_MATH_##name,
 enum { NNC_ABI_MATH(NNC_ABI_MATH_ENUM, NNC_ABI_MATH_ENUM) NNC_ABI_MATH_COUNT };
@@ -112,8 +114,8 @@ struct nnc_abi_call {
     int64_t *frame; /* the code's variables. On entry it starts with the values of `symbols` */
     uint64_t seed;  /* for random operators: differs from run to run */
 
-    /* Returns the block, with room for `bytes` and its first `keep` bytes preserved, or NULL on failure (never
-     * for 0 bytes). Blocks only grow. A negative size means that the arithmetic overflowed. */
+    /* Returns the block, with room for `bytes` and its first `keep` bytes preserved, or NULL on failure
+     * (never for 0 bytes). Blocks only grow. A negative size means that the arithmetic overflowed. */
     void *(*reserve)(nnc_abi_call *call, int64_t block, int64_t bytes, int64_t keep);
 
     /* Returns where to write an output of this shape, or NULL on failure (never for an empty shape).
@@ -121,13 +123,14 @@ struct nnc_abi_call {
     void *(*output)(nnc_abi_call *call, int64_t index, const int64_t *shape);
 
     /* Runs all tasks (there may be none) and waits for them. Fewer than `grain` tasks are not worth another
-     * thread. Each thread gets `scratch_bytes` of its own. Returns 0, or 1 if that memory was not to be had or
-     * the kernel called `fail`. */
+     * thread. Each thread gets `scratch_bytes` of its own. Returns 0, or 1 if that memory was not to be had
+     * or the kernel called `fail`. */
     int64_t (*launch)(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel, const int64_t *arguments,
                       int64_t tasks, int64_t grain, int64_t scratch_bytes);
 
     /* Reports bad input; the first report of a run counts. The message's first two "{}" stand for the two
-     * details, and "{{" for "{". Called from the entry or from a launch of one task, so never concurrently. */
+     * details, and "{{" for "{". Called from the entry or from a launch of one task, so never concurrently.
+     */
     void (*fail)(nnc_abi_call *call, int64_t message, int64_t first, int64_t second);
 
     /* Applies an NNC_ABI_MATH_* function; unary ones ignore `y`. */
