@@ -5,12 +5,13 @@
 #include "runtime/buffer.h"
 #include "tests/unit/runtime/fixture.h"
 
-static int allocations, doomed;
+static _Atomic int allocations, doomed; /* LLVM's threads allocate too */
 
 /* Takes the place of the C library's, which is where all of a run's memory comes from. */
 void *aligned_alloc(size_t alignment, size_t size)
 {
     void *memory;
+    alignment = alignment < sizeof memory ? sizeof memory : alignment; /* as posix_memalign needs */
     return ++allocations == doomed || posix_memalign(&memory, alignment, size) ? NULL : memory;
 }
 
