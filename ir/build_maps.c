@@ -249,6 +249,8 @@ Value *pad(Value *x, Shape before, Shape after, Expr *fill)
 static Shape joined_shape(Values parts, int axis)
 {
     Value *first = parts.at[0];
+    if (axis >= first->shape.rank)
+        fail("a tensor of shape %s cannot be joined along axis %d", show_shape(first->shape), axis);
     Shape shape = shape_with(first->shape, axis, ex_index(0));
     EACH (part, parts) {
         if (part->dtype != first->dtype || part->shape.rank != shape.rank)

@@ -425,6 +425,11 @@ def test_a_very_long_new_shape_is_refused_for_its_rank():
     assert "the rank is 50000" in refusal(model)
 
 
+def test_a_cache_of_too_low_a_rank_is_refused():
+    graph = "(float[1,2,3,4] x, float[4] past) => (y, k, v) { y, k, v = Attention(x, x, x, , past, past) }"
+    assert "cannot be joined along axis 2" in refusal(parse(graph, opset=23))
+
+
 def test_subgraphs_have_a_limit():
     graph = b""
     for _ in range(65):
