@@ -201,7 +201,7 @@ Value *transpose(Value *x, const int *order)
 
 Value *move_axis(Value *x, int from, int to)
 {
-    int order[MAX_RANK];
+    int order[MAX_RANK] = {0};
     for (int axis = 0, next = 0; axis < x->shape.rank; axis++) {
         next += next == from;
         order[axis] = axis == to ? from : next++;
