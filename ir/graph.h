@@ -107,6 +107,7 @@ typedef struct {
     bool descending;     /* sort */
     bool centred;        /* norm */
     bool conditional;    /* loop */
+    int candidate;       /* what -O3 chose (codegen/cpu/candidates.h), or 0 */
     double epsilon;      /* norm */
     const char *message; /* check: as `fail` in the artifact ABI takes it */
     Blob *data;          /* const: shared, and never written again */

@@ -26,6 +26,7 @@ Value *prepare_conv(const Node *node, const Cpu *cpu);
 Kernels conv_kernels(const Node *node, const Cpu *cpu);
 
 /* winograd.c */
+bool suits_winograd(const Node *node);               /* whether it can run the conv at all */
 int winograd_size(const Node *node, const Cpu *cpu); /* of the patches that suit a conv best, or 0 for none */
 Value *prepare_winograd(const Node *node, const Cpu *cpu, int size);
 bool is_winograd(const Node *node);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "codegen/cpu/candidates.h"
 #include "codegen/cpu/kernels.h"
 #include "codegen/primitives.h"
 #include "ir/build.h"
@@ -35,13 +36,15 @@ static Value *prepare_convolution(const Node *node, const CpuTarget *target)
 {
     if (is_depthwise(node))
         return prepare_depthwise(node);
-    int size = target->fast_convolution ? winograd_size(node, &target->cpu) : 0;
+    int size = target->winograd_size;
+    if (!size && target->fast_convolution)
+        size = winograd_size(node, &target->cpu);
     return size ? prepare_winograd(node, &target->cpu, size) : prepare_conv(node, &target->cpu);
 }
 
 static Value *prepare_node(Node *node, void *context)
 {
-    const CpuTarget *target = context;
+    const CpuTarget own = target_for(node, context), *target = &own;
     if (node->op == OP_SCATTER && has_epilogue(node))
         return split_epilogue(node);
     if (!has_property(node, NAMED))
@@ -70,7 +73,7 @@ static Kernels only(Kernel *kernel)
 
 Kernels cpu_kernels(const Node *node, const void *context)
 {
-    const CpuTarget *target = context;
+    const CpuTarget own = target_for(node, context), *target = &own;
     const Cpu *cpu = &target->cpu;
     int lanes = target->tuned ? cpu->lanes : 1;
     switch (node->op) {

@@ -9,6 +9,7 @@ typedef struct {
     Cpu cpu;
     bool tuned;
     bool fast_convolution;
+    int winograd_size; /* in place of the cost model's, or 0 */
 } CpuTarget;
 
 /* Rewrites the graph so that cpu_kernels can take every node. */

@@ -53,7 +53,7 @@ static bool is_stored(Field weights)
     return in_full;
 }
 
-static bool is_eligible(const Node *node)
+bool suits_winograd(const Node *node)
 {
     Field weights = node->fields.at[RIGHT];
     const Attributes *how = &node->attributes;
@@ -87,7 +87,7 @@ static double winograd_cycles(Winograd w)
 
 int winograd_size(const Node *node, const Cpu *cpu)
 {
-    if (!is_eligible(node))
+    if (!suits_winograd(node))
         return 0;
     double pixels = (double)likely_value(element_count(shape_range(node->fields.at[RESULT].shape, 0, 3)));
     double best = 0.9 * product_cycles(cpu, pixels, (double)static_count(node->fields.at[RIGHT].shape));
