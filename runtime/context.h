@@ -4,6 +4,7 @@
 
 #include "runtime/buffer.h"
 #include "runtime/model.h"
+#include "runtime/observer.h"
 #include "runtime/pool.h"
 
 typedef struct {
@@ -22,6 +23,7 @@ struct nnc_context {
     nnc_pool *pool; /* may be NULL with one thread */
     int threads;
     bool owns_pool, holds_pool;
+    Observer observer;
 
     Buffer *blocks;
     Buffer scratch;

@@ -4,7 +4,6 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "runtime/machine.h"
@@ -14,13 +13,6 @@ enum {
     YIELD_NS = 50000, /* the thread that we wait for may need this very core */
     PAUSES_PER_CLOCK_READ = 64,
 };
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 void nnc_counter_add(Counter *counter, uint64_t amount)
 {

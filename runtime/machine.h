@@ -4,6 +4,7 @@
 
 #include <elf.h>
 #include <stdint.h>
+#include <time.h>
 
 /* The NNC_ABI_X86_64_* levels that this machine supports. */
 uint64_t nnc_machine_features(void);
@@ -52,5 +53,12 @@ static inline void pause_briefly(void)
 #else
 #error "the runtime supports x86-64 and AArch64"
 #endif
+
+static inline int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
 
 #endif

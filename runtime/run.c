@@ -62,6 +62,20 @@ static int64_t launch(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel, 
     return context->status != NNC_OK;
 }
 
+static int64_t observed_launch(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel,
+                               const int64_t *arguments, int64_t tasks, int64_t grain, int64_t scratch_bytes)
+{
+    const Observer *observer = &context_of(call)->observer;
+    int64_t start = now_ns(), failed = launch(call, site, kernel, arguments, tasks, grain, scratch_bytes);
+    observer->launched(observer->data, site, start, now_ns());
+    return failed;
+}
+
+void nnc_context_observe(nnc_context *context, Observer observer)
+{
+    context->observer = observer;
+}
+
 static void report_bad_input(nnc_abi_call *call, int64_t message, int64_t first, int64_t second)
 {
     nnc_context *context = context_of(call);
@@ -113,7 +127,7 @@ static nnc_status call_model(nnc_context *context)
                                    .seed = next_seed(&context->seed),
                                    .reserve = reserve_block,
                                    .output = place_output,
-                                   .launch = launch,
+                                   .launch = context->observer.launched ? observed_launch : launch,
                                    .fail = report_bad_input,
                                    .math = apply_math};
     context->status = NNC_OK;
