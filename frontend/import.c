@@ -46,6 +46,11 @@ Value *input(const Import *in, int k)
     return in->row->flags & WIDENED ? widen(x) : x;
 }
 
+Value *optional_input(const Import *in, int k)
+{
+    return has_input(in, k) ? input(in, k) : NULL;
+}
+
 void need_inputs(const Import *in, int count)
 {
     for (int k = 0; k < count; k++)

@@ -45,6 +45,7 @@ void need_inputs(const Import *in, int count); /* the first so many */
 void need_input(const Import *in, int k);
 Item input_item(const Import *in, int k); /* of an optional, its element, which is required */
 Value *input(const Import *in, int k);
+Value *optional_input(const Import *in, int k);                 /* or NULL */
 Expr *input_scalar(const Import *in, int k);                    /* its one element, which may load */
 Expr *optional_scalar(const Import *in, int k, Expr *fallback); /* an empty tensor is absent too */
 
@@ -88,8 +89,10 @@ int attr_choice(const Import *in, const char *name, const char *choices);
 /* Imports a graph attribute at the cursor, and returns its outputs. It sees the names around the node. */
 Items import_subgraph(const Import *in, const char *name, Items arguments);
 
-/* The first output of a standard operator's newest version, on these inputs and the node's attributes. */
+/* The first output of an operator's newest version, on these inputs (NULL is absent) and the node's
+ * attributes. */
 Value *apply_operator(const Import *in, const char *type, Values inputs);
+Value *apply_microsoft_operator(const Import *in, const char *type, Values inputs);
 
 /* Axes and ranks. */
 int checked_axis(int64_t axis, int rank); /* counted from the front */

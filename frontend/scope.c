@@ -98,7 +98,6 @@ static void run_row(Import *in)
     for (int k = in->row->most_inputs; k < in->inputs.count; k++)
         if (has_input(in, k))
             fail("it has %d inputs, but takes at most %d", in->inputs.count, in->row->most_inputs);
-    check_attributes(in);
 
     Value *first = in->row->import(in);
     if (first && in->row->flags & WIDENED) {
@@ -109,16 +108,26 @@ static void run_row(Import *in)
         set_output(in, 0, first);
 }
 
-Value *apply_operator(const Import *in, const char *type, Values inputs)
+static Value *apply_in_domain(const Import *in, const char *domain, const char *type, Values inputs)
 {
-    OnnxNode standard = {.domain = "", .type = format("%s", type)};
-    const Operator *row = find_operator(in->scope->model, &standard);
+    OnnxNode named = {.domain = format("%s", domain), .type = format("%s", type)};
+    const Operator *row = find_operator(in->scope->model, &named);
     Import call = {.node = in->node, .row = row, .opset = newest_opset(row), .scope = in->scope};
     EACH (x, inputs)
-        PUSH(call.inputs, tensor_item(x));
+        PUSH(call.inputs, x ? tensor_item(x) : (Item){ITEM_ABSENT});
     PUSH(call.outputs, (Item){ITEM_ABSENT});
     run_row(&call);
     return call.outputs.at[0].tensor;
+}
+
+Value *apply_operator(const Import *in, const char *type, Values inputs)
+{
+    return apply_in_domain(in, "", type, inputs);
+}
+
+Value *apply_microsoft_operator(const Import *in, const char *type, Values inputs)
+{
+    return apply_in_domain(in, "com.microsoft", type, inputs);
 }
 
 static void call_operator(Import *in)
@@ -128,6 +137,7 @@ static void call_operator(Import *in)
     if (!in->row) /* in a graph that is an attribute's default, which the survey does not see */
         fail("the operator is unsupported");
     in->opset = (int)find_opset(model, in->scope->function, in->node);
+    check_attributes(in);
     run_row(in);
 }
 

@@ -3,6 +3,8 @@
 Weights keep to 7 bits, since some of its kernels saturate sums of two products at 16.
 """
 
+import functools
+
 import numpy as np
 import onnx
 import pytest
@@ -44,9 +46,9 @@ class Samples(quantization.CalibrationDataReader):
 
 @pytest.fixture
 def quantize(tmp_path):
-    def quantized_network(quantizer, *arguments, **options):
-        model = parse(NETWORK, 17)
-        model.graph.initializer.extend(numpy_helper.from_array(noise(*s), k) for k, s in WEIGHTS.items())
+    def quantized_network(quantizer, *arguments, network=NETWORK, weights=WEIGHTS, **options):
+        model = parse(network, 17, ', "com.microsoft" : 1')
+        model.graph.initializer.extend(numpy_helper.from_array(noise(*s), k) for k, s in weights.items())
         onnx.save(model, tmp_path / "float.onnx")
         quantizer(tmp_path / "float.onnx", tmp_path / "small.onnx", *arguments, reduce_range=True, **options)
         return onnx.load(tmp_path / "small.onnx")
@@ -88,6 +90,70 @@ def test_dynamic_style(quantize):
     model = quantize(quantization.quantize_dynamic, weight_type=QuantType.QUInt8)
     assert operators(model) >= {"DynamicQuantizeLinear", "ConvInteger", "MatMulInteger"}
     assert_same(run(model, sample(3)), run_reference(model, sample(3)))
+
+
+@pytest.fixture(params=["int8", "uint8", "int8 per channel", "uint8 per channel"])
+def quantize_dynamically(quantize, request):
+    options = {
+        "weight_type": QuantType.QUInt8 if request.param.startswith("u") else QuantType.QInt8,
+        "per_channel": request.param.endswith("channel"),
+        "extra_options": {
+            "DefaultTensorType": onnx.TensorProto.FLOAT
+        },  # it cannot infer fused operators' types
+    }
+    return functools.partial(quantize, quantization.quantize_dynamic, **options)
+
+
+def quantized_lstm(quantize, direction, more_inputs="", more_operands=""):
+    count = 2 if direction == "bidirectional" else 1
+    network = f"""(float[T, N, 6] x {more_inputs})
+        => (float[T, D, N, 5] y, float[D, N, 5] h, float[D, N, 5] c) {{
+        y, h, c = LSTM<hidden_size = 5, direction = "{direction}">(x, w, r, b {more_operands}) }}"""
+    weights = {"w": (count, 20, 6), "r": (count, 20, 5), "b": (count, 40), "p": (count, 15)}
+    model = quantize(network=network, weights=weights)
+    assert operators(model) == {"com.microsoft.DynamicQuantizeLSTM"}
+    return model
+
+
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+def test_dynamic_lstm(quantize_dynamically, direction):
+    model, feed = quantized_lstm(quantize_dynamically, direction), {"x": noise(4, 3, 6)}
+    assert_same(run(model, feed), run_reference(model, feed))
+
+
+def test_dynamic_lstm_with_every_input(quantize):
+    quantize = functools.partial(quantize, quantization.quantize_dynamic, per_channel=True)
+    inputs = ", int32[N] lengths, float[1, N, 5] h0, float[1, N, 5] c0"
+    model = quantized_lstm(quantize, "reverse", inputs, ", lengths, h0, c0, p")
+    feed = {"x": noise(4, 3, 6), "lengths": np.int32([4, 4, 4]), "h0": noise(1, 3, 5), "c0": -noise(1, 3, 5)}
+    assert_same(run(model, feed), run_reference(model, feed))
+    feed["lengths"] = np.int32([2, 4, 1])  # now the states that share a range differ
+    for output, expected in zip(run(model, feed), run_reference(model, feed), strict=True):
+        np.testing.assert_allclose(output, expected, 0, 0.02)
+
+
+def test_dynamic_encoder(quantize_dynamically):
+    network = """(int32[N, T] ids, int32[N, T] kinds, int32[N, T] mask)
+        => (float[N, T, 8] x, float[N, T, 8] y) {
+        x, ends = com.microsoft.EmbedLayerNormalization<epsilon = 0.01>(
+            ids, kinds, words, places, segments, gain, shift, mask)
+        y = com.microsoft.Attention<num_heads = 2>(x, w, b, ends) }"""
+    weights = {"words": (9, 8), "places": (6, 8), "segments": (2, 8), "w": (8, 24), "b": (24,)}
+    model = quantize_dynamically(network=network, weights=weights | {"gain": (8,), "shift": (8,)})
+    assert operators(model) >= {"com.microsoft.QEmbedLayerNormalization", "com.microsoft.QAttention"}
+    ids = np.int32([[3, 8, 0, 5], [1, 1, 7, 2]])
+    feed = {"ids": ids, "kinds": ids % 2, "mask": np.int32([[1, 1, 1, 1], [1, 1, 0, 0]])}
+    assert_same(run(model, feed), run_reference(model, feed))
+
+
+def test_dynamic_decoder(quantize_dynamically):
+    network = """(float[N, T, 8] x, int32[N, S] mask, float[2, N, 2, P, 4] past)
+        => (float[N, T, 8] y, float[2, N, 2, S, 4] present) {
+        y, present = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, b, mask, past) }"""
+    model = quantize_dynamically(network=network, weights={"w": (8, 24), "b": (24,)})
+    assert "com.microsoft.QAttention" in operators(model)
+    feed = {"x": noise(2, 3, 8), "mask": np.int32([[1] * 5, [0] + [1] * 4]), "past": noise(2, 2, 2, 2, 4)}
+    assert_same(run(model, feed), run_reference(model, feed))
 
 
 # Single operators, in the forms that the network does not reach.
@@ -158,6 +224,14 @@ def test_products_that_give_floats(columns):
     check("com.microsoft.MatMulIntegerToFloat", *inputs, np.uint8(90), zero, noise(5))
 
 
+def test_embeddings_each_have_their_own_grid():
+    tables = steps(np.uint8, 9, 8), steps(np.uint8, 6, 8), None, steps(np.uint8, 8), ~steps(np.uint8, 8)
+    scales = [k and np.float32(k / 100) for k in (1, 2, None, 3, 4)]
+    zeros = [k and np.uint8(k) for k in (100, 110, None, 120, 130)]
+    inputs = np.int32([[3, 8, 0]]), None, *tables, None, *scales, *zeros
+    check("com.microsoft.QEmbedLayerNormalization", *inputs, outputs=2)
+
+
 @pytest.mark.parametrize(
     ("bits", "zeros"),
     [(4, None), (4, steps(np.uint8, 5, 2)), (4, 8 + noise(5, 3)), (8, steps(np.uint8, 5, 3)), (2, None)],
@@ -169,6 +243,7 @@ def test_weights_in_blocks(bits, zeros):
 
 BYTES = steps(np.uint8, 1, 2, 4), *grid(0.1, 0, np.uint8)
 BLOCKS = noise(1, 16), steps(np.uint8, 2, 1, 8), noise(2)
+CELL = noise(1, 1, 2), steps(np.int8, 1, 2, 4), steps(np.int8, 1, 1, 4), *[None] * 5
 SIZES = {"K": 16, "N": 2, "block_size": 16}
 
 
@@ -179,6 +254,8 @@ SIZES = {"K": 16, "N": 2, "block_size": 16}
         ("QLinearAveragePool", BYTES + BYTES[1:], {"dilations": [2]}, "'dilations' is not supported"),
         ("QLinearSigmoid", (BYTES[0], noise(2), None, *BYTES[1:]), {}, "must have one element"),
         ("QLinearConcat", BYTES[1:], {"axis": 0}, "is missing"),
+        ("DynamicQuantizeLSTM", CELL, {}, "is missing"),
+        ("DynamicQuantizeLSTM", CELL + (noise(1, 3), steps(np.int8, 1, 3)) * 2, {}, "input 8"),
         ("MatMulNBits", (*BLOCKS, None, np.zeros(16, "i")), SIZES, "g_idx"),
         ("MatMulNBits", BLOCKS, SIZES | {"bits": 3}, "must be 2, 4 or 8"),
         ("MatMulNBits", BLOCKS, SIZES | {"weight_prepacked": 1}, "supported only as 0"),

@@ -73,7 +73,7 @@ static Value *fused_conv(Import *in)
     Settings settings = {0};
     for (size_t k = 0; values && k < values->n_reals && k < 2; k++)
         new_setting(&settings, names[strcmp(type, "Clip") == 0][k], ATTR_FLOAT)->real = values->reals[k];
-    Value *y = convolve(in, input(in, 0), input(in, 1), has_input(in, 2) ? input(in, 2) : NULL);
+    Value *y = convolve(in, input(in, 0), input(in, 1), optional_input(in, 2));
     return apply_with(in, type, plus_input(in, 3, y), settings);
 }
 
@@ -88,9 +88,7 @@ static Value *fused_gemm(Import *in)
         if (value)
             new_setting(&settings, names[k], ATTR_FLOAT)->real = value->real;
     }
-    Values operands = VALUES_OF(input(in, 0), input(in, 1));
-    if (has_input(in, 2))
-        PUSH(operands, input(in, 2));
+    Values operands = VALUES_OF(input(in, 0), input(in, 1), optional_input(in, 2));
     return apply_with(in, type, apply_operator(in, "Gemm", operands), settings);
 }
 
@@ -113,12 +111,11 @@ static Value *fused_matmul(Import *in)
 
 /* Normalisations. */
 
-/* Over the last axis, then scaled by input k. */
-static Value *normalized(const Import *in, Value *x, bool centred, int k)
+/* Over the last axis, then scaled. */
+static Value *normalized(const Import *in, Value *x, bool centred, Value *gain)
 {
     need_rank(x, 1, MAX_RANK, "the input");
-    return onto(MUL, normalize(x, x->shape.rank - 1, centred, attr_float(in, "epsilon", 1e-12)),
-                input(in, k));
+    return onto(MUL, normalize(x, x->shape.rank - 1, centred, attr_float(in, "epsilon", 1e-12)), gain);
 }
 
 /* The input, the skipped one and the bias in input k. Their sum is an output too. */
@@ -131,12 +128,12 @@ static Value *residual_sum(Import *in, int k)
 
 static Value *skip_layer_normalization(Import *in)
 {
-    return plus_input(in, 3, normalized(in, residual_sum(in, 4), true, 2));
+    return plus_input(in, 3, normalized(in, residual_sum(in, 4), true, input(in, 2)));
 }
 
 static Value *skip_simplified_layer_normalization(Import *in)
 {
-    return normalized(in, residual_sum(in, 3), false, 2);
+    return normalized(in, residual_sum(in, 3), false, input(in, 2));
 }
 
 static Value *simplified_layer_normalization(Import *in)
@@ -144,32 +141,64 @@ static Value *simplified_layer_normalization(Import *in)
     return apply_operator(in, "RMSNormalization", VALUES_OF(input(in, 0), input(in, 1)));
 }
 
-/* The rows of the table in input k. */
-static Value *looked_up(const Import *in, int k, Value *ids)
+/* BERT's first layer. */
+
+enum { IDS, SEGMENT_IDS, WORDS, PLACES, SEGMENTS, GAIN, SHIFT, MASK, PLACE_IDS };
+
+/* The real numbers that x stands for, which is all or part of input k. */
+typedef Value *Decoder(const Import *in, int k, Value *x);
+
+static Value *as_stored(const Import *in, int k, Value *x)
 {
-    need_rank(input(in, k), 2, 2, "a table of embeddings");
-    return widen(apply_operator(in, "Gather", VALUES_OF(input(in, k), ids)));
+    (void)in, (void)k;
+    return x;
 }
 
-/* BERT's first layer. The second output counts the ones in each row of the mask. */
-static Value *embed_layer_normalization(Import *in)
+/* After the mask come the scales of the five weights, then their zero points. */
+static Value *dequantized(const Import *in, int k, Value *x)
 {
-    enum { IDS, SEGMENT_IDS, WORDS, PLACES, SEGMENTS, SCALE, BIAS, MASK, PLACE_IDS };
+    int scale = MASK + 1 + k - WORDS, zero = scale + MASK - WORDS;
+    return apply_operator(in, "DequantizeLinear",
+                          VALUES_OF(x, scalar(input_scalar(in, scale)), scalar(input_scalar(in, zero))));
+}
+
+/* The rows of the table in input k. */
+static Value *looked_up(const Import *in, int k, Value *ids, Decoder *decode)
+{
+    need_rank(input(in, k), 2, 2, "a table of embeddings");
+    return decode(in, k, apply_operator(in, "Gather", VALUES_OF(input(in, k), ids)));
+}
+
+/* `places` may be NULL. Sets the second output, which counts the ones in each row of the mask. */
+static Value *embedded(Import *in, Value *places, Decoder *decode)
+{
     Value *ids = input(in, IDS);
     need_rank(ids, 2, 2, "the word numbers");
-    Shape row = TUPLE(ids->shape.at[1]);
-    Value *places =
-        has_input(in, PLACE_IDS) ? input(in, PLACE_IDS) : map(row, ex_cast(I64, index_over(row).at[0]));
-    Value *sum = looked_up(in, WORDS, ids);
-    sum = onto(ADD, sum, looked_up(in, PLACES, places));
-    if (has_input(in, SEGMENT_IDS) || has_input(in, SEGMENTS))
-        sum = onto(ADD, sum, looked_up(in, SEGMENTS, input(in, SEGMENT_IDS)));
-
     Value *mask = broadcast_to(has_input(in, MASK) ? input(in, MASK) : scalar_like(ids, 0), ids->shape);
     set_output(in, 1, reduce(ADD, cast(I32, binary(EQ, mask, scalar_like(mask, 1))), 1U << 1, false));
+
+    Shape row = TUPLE(ids->shape.at[1]);
+    places = places ? places : map(row, ex_cast(I64, index_over(row).at[0]));
+    Value *sum = looked_up(in, WORDS, ids, decode);
+    sum = onto(ADD, sum, looked_up(in, PLACES, places, decode));
+    if (has_input(in, SEGMENT_IDS) || has_input(in, SEGMENTS))
+        sum = onto(ADD, sum, looked_up(in, SEGMENTS, input(in, SEGMENT_IDS), decode));
+    return sum;
+}
+
+static Value *embed_layer_normalization(Import *in)
+{
+    Value *sum = embedded(in, optional_input(in, PLACE_IDS), as_stored);
     set_output_like(in, 2, sum, WORDS);
-    set_output_like(in, 0, onto(ADD, normalized(in, sum, true, SCALE), input(in, BIAS)), WORDS);
+    set_output_like(in, 0, onto(ADD, normalized(in, sum, true, input(in, GAIN)), input(in, SHIFT)), WORDS);
     return NULL;
+}
+
+static Value *qembed_layer_normalization(Import *in)
+{
+    Value *sum = embedded(in, NULL, dequantized);
+    Value *y = normalized(in, sum, true, dequantized(in, GAIN, input(in, GAIN)));
+    return onto(ADD, y, dequantized(in, SHIFT, input(in, SHIFT)));
 }
 
 enum { FUSED = WIDENED | MICROSOFT };
@@ -184,6 +213,8 @@ const Operator fused_operators[] = {
      .attributes = "activation|activation_alpha|activation_beta|activation_gamma|alpha|beta|transA|transB"},
     {"FusedMatMul", fused_matmul, 2, FUSED, .attributes = "alpha|transA|transB|transBatchA|transBatchB"},
     {"Gelu", gelu, 1, FUSED, .attributes = ""},
+    {"QEmbedLayerNormalization", qembed_layer_normalization, 18, MICROSOFT,
+     .attributes = "epsilon|mask_index_type"},
     {"QuickGelu", quick_gelu, 1, FUSED, .attributes = "alpha"},
     {"SimplifiedLayerNormalization", simplified_layer_normalization, 2,
      .attributes = "axis|epsilon|stash_type"},

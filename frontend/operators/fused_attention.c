@@ -99,21 +99,19 @@ static Value *stacked(Value *k, Value *v)
         VALUES_OF(reshape(k, shape_insert(k->shape, 0, one)), reshape(v, shape_insert(v->shape, 0, one))), 0);
 }
 
-/* Self-attention, with its projections. */
-static Value *attention(Import *in)
+/* Over the three projections side by side. The integers number inputs; the result's type is that of `like`.
+ */
+static Value *self_attention(Import *in, Value *projected, int mask, int cache, int bias, int like)
 {
-    enum { X, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS };
     refuse_attr(in, "do_rotary");
     refuse_attr(in, "past_present_share_buffer");
-    need_rank(input(in, X), 3, 3, "the input");
-    need_rank(input(in, WEIGHTS), 2, 2, "the weights");
-    Projections x = cut_by_hidden_sizes(in, with_bias(in, BIAS, matmul(input(in, X), input(in, WEIGHTS))));
+    Projections x = cut_by_hidden_sizes(in, projected);
     Expr *heads = attr_heads(in, "num_heads"), *remembered = ex_index(0);
     x.q = split_heads(x.q, heads);
     x.k = split_heads(x.k, heads);
     x.v = split_heads(x.v, heads);
-    if (has_input(in, PAST)) {
-        Value *past = input(in, PAST);
+    if (has_input(in, cache)) {
+        Value *past = input(in, cache);
         need_rank(past, 5, 5, "the cache");
         require_equal(past->shape.at[0], ex_index(2), "the first size of the cache and its two halves");
         remembered = past->shape.at[1 + POSITION_AXIS];
@@ -121,8 +119,34 @@ static Value *attention(Import *in)
         x.v = after_half(past, 1, x.v);
     }
     if (wants_output(in, 1))
-        set_output_like(in, 1, stacked(x.k, x.v), X);
-    return attend(in, x, remembered, MASK, SCORE_BIAS);
+        set_output_like(in, 1, stacked(x.k, x.v), like);
+    set_output_like(in, 0, attend(in, x, remembered, mask, bias), like);
+    return NULL;
+}
+
+static void need_projection(const Import *in)
+{
+    need_rank(input(in, 0), 3, 3, "the input");
+    need_rank(input(in, 1), 2, 2, "the weights");
+}
+
+static Value *attention(Import *in)
+{
+    enum { X, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS };
+    need_projection(in);
+    Value *projected = with_bias(in, BIAS, matmul(input(in, X), input(in, WEIGHTS)));
+    return self_attention(in, projected, MASK, PAST, SCORE_BIAS, X);
+}
+
+/* Only the projection is in integers. */
+static Value *qattention(Import *in)
+{
+    enum { X, WEIGHTS, BIAS, X_SCALE, SCALES, MASK, X_ZERO, ZEROS, PAST };
+    need_projection(in);
+    Values operands = VALUES_OF(input(in, X), input(in, WEIGHTS), input(in, X_SCALE), input(in, SCALES),
+                                optional_input(in, X_ZERO), optional_input(in, ZEROS), input(in, BIAS));
+    Value *projected = widen(apply_microsoft_operator(in, "MatMulIntegerToFloat", operands));
+    return self_attention(in, projected, MASK, PAST, ANY_NUMBER, BIAS);
 }
 
 /* MultiHeadAttention. */
@@ -285,5 +309,7 @@ const Operator fused_attention_operators[] = {
                    "scale|sliding_window_cache|smooth_softmax|softcap"},
     {"MultiHeadAttention", multi_head_attention, 8, WIDENED | MICROSOFT,
      .attributes = "mask_filter_value|num_heads|scale|unidirectional"},
+    {"QAttention", qattention, 9, WIDENED | MICROSOFT,
+     .attributes = "do_rotary|mask_filter_value|num_heads|past_present_share_buffer|scale|unidirectional"},
     {0},
 };

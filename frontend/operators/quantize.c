@@ -173,7 +173,7 @@ static Value *qlinear_matmul(Import *in)
 static Value *qlinear_conv(Import *in)
 {
     need_inputs(in, BIAS);
-    Value *sums = integer_convolution(in, A, A_ZERO, B, B_ZERO, has_input(in, BIAS) ? input(in, BIAS) : NULL);
+    Value *sums = integer_convolution(in, A, A_ZERO, B, B_ZERO, optional_input(in, BIAS));
     Value *x_scale = tensor_parameter(in, A_SCALE);
     return requantized(in, sums, x_scale, filter_parameter(in, B_SCALE, 1, sums));
 }

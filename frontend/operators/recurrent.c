@@ -7,6 +7,9 @@
 #include "support/text.h"
 
 enum { DATA, WEIGHTS, RECURRENCE, BIAS, LENGTHS, INITIAL_STATES, PEEPHOLES = INITIAL_STATES + 2 };
+enum {
+    GRIDS = PEEPHOLES + 1
+}; /* if quantized: the scale and zero point of the weights, then of the recurrence */
 enum { MOST_ACTIVATIONS = 3 };
 
 typedef enum { FORWARD, REVERSE, BIDIRECTIONAL } Directions;
@@ -55,7 +58,13 @@ typedef struct {
     Values (*advance)(const Direction *d, Value *projected, Values states);
     int gates, states, activations;
     Function defaults[MOST_ACTIVATIONS];
+    bool quantized;
 } Cell;
+
+/* [features, gates * hidden]. If it is quantized, it has a scale and a zero point: one, or one a column. */
+typedef struct {
+    Value *values, *scale, *zero;
+} Matrix;
 
 struct Direction {
     const Import *in;
@@ -63,10 +72,10 @@ struct Direction {
     const Activation *activations;
     bool backwards;
     Expr *hidden;
-    Value *projected;  /* [time, batch, gates * hidden], with the inputs' bias */
-    Value *recurrence; /* [hidden, gates * hidden] */
-    Value *bias;       /* of the recurrence, [gates * hidden] */
-    Value *peepholes;  /* [3 * hidden], or NULL */
+    Value *projected; /* [time, batch, gates * hidden], with the inputs' bias */
+    Matrix recurrence;
+    Value *bias;      /* of the recurrence, [gates * hidden] */
+    Value *peepholes; /* [3 * hidden], or NULL */
 };
 
 static Expr *activation_of(Activation how, Expr *x)
@@ -143,9 +152,19 @@ static Value *gate_of(const Direction *d, Value *x, int gate)
     return gates_of(d, x, gate, 1);
 }
 
+/* Against quantized weights, x is quantized too, over its own range. */
+static Value *product(const Import *in, Value *x, Matrix w)
+{
+    return w.scale ? apply_microsoft_operator(in, "DynamicQuantizeMatMul",
+                                              VALUES_OF(x, w.values, w.scale, w.zero))
+                   : matmul(x, w.values);
+}
+
 static Value *recur(const Direction *d, Value *state, int first, int count)
 {
-    return add(matmul(state, gates_of(d, d->recurrence, first, count)), gates_of(d, d->bias, first, count));
+    Matrix part = d->recurrence;
+    part.values = gates_of(d, part.values, first, count);
+    return add(product(d->in, state, part), gates_of(d, d->bias, first, count));
 }
 
 static Values advance_rnn(const Direction *d, Value *projected, Values states)
@@ -220,11 +239,27 @@ static Value *direction_of(const Import *in, int k, int direction, int direction
     return layer_at(with_shape(input(in, k), whole, format("input %d", k)), axis, ex_index(direction));
 }
 
-static Expr *hidden_size(const Import *in)
+/* One direction's weights or recurrence. Quantized ones are stored transposed. */
+static Matrix matrix_of(const Direction *d, int k, int direction, int directions, Expr *features)
+{
+    const Import *in = d->in;
+    Expr *width = ex_times(d->hidden, d->cell->gates);
+    if (!d->cell->quantized)
+        return (Matrix){move_axis(direction_of(in, k, direction, directions, TUPLE(width, features)), 0, 1)};
+    int scale = GRIDS + 2 * (k - WEIGHTS);
+    need_input(in, scale + 1);
+    Shape grid = input(in, scale)->shape.rank == 1 ? NO_AXES : TUPLE(width);
+    Matrix w = {direction_of(in, k, direction, directions, TUPLE(features, width))};
+    w.scale = direction_of(in, scale, direction, directions, grid);
+    w.zero = direction_of(in, scale + 1, direction, directions, grid);
+    return w;
+}
+
+static Expr *hidden_size(const Import *in, const Cell *cell)
 {
     need_rank(input(in, RECURRENCE), 3, 3, "the recurrence");
     return has_attr(in, "hidden_size") ? ex_index(attr_positive(in, "hidden_size", 0))
-                                       : shape_last(input(in, RECURRENCE)->shape);
+                                       : input(in, RECURRENCE)->shape.at[cell->quantized ? 1 : 2];
 }
 
 /* Runs direction k over x [time, batch, features]. Returns its part of each output, or NULL if unwanted. */
@@ -233,11 +268,11 @@ static Values run_direction(Direction d, Value *x, int k, int directions)
     const Import *in = d.in;
     int gates = d.cell->gates;
     Expr *width = ex_times(d.hidden, gates);
-    Value *weights = direction_of(in, WEIGHTS, k, directions, TUPLE(width, shape_last(x->shape)));
+    Matrix weights = matrix_of(&d, WEIGHTS, k, directions, shape_last(x->shape));
     Value *biases = direction_of(in, BIAS, k, directions, TUPLE(ex_times(width, 2)));
-    Value *rows = add(matmul(as_matrix(x, 2), move_axis(weights, 0, 1)), gates_of(&d, biases, 0, gates));
+    Value *rows = add(product(in, as_matrix(x, 2), weights), gates_of(&d, biases, 0, gates));
     d.projected = reshape(rows, shape_with(x->shape, 2, width));
-    d.recurrence = move_axis(direction_of(in, RECURRENCE, k, directions, TUPLE(width, d.hidden)), 0, 1);
+    d.recurrence = matrix_of(&d, RECURRENCE, k, directions, d.hidden);
     d.bias = gates_of(&d, biases, gates, gates);
     if (has_input(in, PEEPHOLES))
         d.peepholes = direction_of(in, PEEPHOLES, k, directions, TUPLE(ex_times(d.hidden, 3)));
@@ -282,7 +317,7 @@ static Value *recurrent(Import *in, Cell cell)
 
     Values outputs[2];
     for (int k = 0; k < directions; k++, activations += cell.activations) {
-        Direction d = {in, &cell, activations, which == REVERSE || k == 1, hidden_size(in)};
+        Direction d = {in, &cell, activations, which == REVERSE || k == 1, hidden_size(in, &cell)};
         outputs[k] = run_direction(d, x, k, directions);
     }
     for (int k = 0; k <= cell.states; k++)
@@ -303,13 +338,16 @@ static Value *gru(Import *in)
 
 static Value *lstm(Import *in)
 {
-    return recurrent(
-        in, (Cell){advance_lstm, .gates = 4, .states = 2, .activations = 3, {SIGMOID, TANGENT, TANGENT}});
+    Cell cell = {advance_lstm, .gates = 4, .states = 2, .activations = 3, {SIGMOID, TANGENT, TANGENT}};
+    cell.quantized = in->row->flags & MICROSOFT;
+    return recurrent(in, cell);
 }
 
 const Operator recurrent_operators[] = {
     {"GRU", gru, 6, WIDENED},
     {"LSTM", lstm, 8, WIDENED},
     {"RNN", rnn, 6, WIDENED},
+    {"DynamicQuantizeLSTM", lstm, 12, MICROSOFT,
+     .attributes = "activation_alpha|activation_beta|activations|clip|direction|hidden_size|input_forget"},
     {0},
 };
