@@ -82,7 +82,7 @@ def check_model(model: Model, options: argparse.Namespace) -> Iterator[Verdict]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.check", description=__doc__)
-    add_models_option(parser, ["all"])
+    add_models_option(parser, "all")
     add = parser.add_argument
     add("--levels", type=lambda text: text.split(","), default="0,1,2", help="levels (%(default)s)")
     add("--threads", type=counts, default="1,2,3", help="thread counts (%(default)s)")

@@ -80,21 +80,29 @@ def grid(names: str, *rows: tuple[int, ...]) -> list[Sizes]:
     return [dict(zip(names.split(), row, strict=True)) for row in rows]
 
 
+def image(side: int) -> dict[str, Input]:
+    return {"input": normal("batch", 3, side, side)}
+
+
+def decoder(words: int, layers: int, heads: int) -> dict[str, Input]:
+    return {
+        "input_ids": indices(words, "batch", "seq"),
+        "attention_mask": mask("past+seq"),
+        "position_ids": positions(),
+        **cache(layers, heads, only="past"),
+    }
+
+
 BATCHES = grid("batch", (1,), (3,))
 SENTENCES = grid("batch seq", (1, 128), (1, 1), (3, 37))
-IMAGE = {"input": normal("batch", 3, 224, 224)}
+IMAGE = image(224)
 ANY_IMAGE = {"pixel_values": normal("batch", 3, "height", "width")}
 BERT = {
     "input_ids": indices(30522, "batch", "seq"),
     "attention_mask": mask("seq"),
     "token_type_ids": indices(2, "batch", "seq"),
 }
-GPT2 = {
-    "input_ids": indices(50257, "batch", "seq"),
-    "attention_mask": mask("past+seq"),
-    "position_ids": positions(),
-    **cache(12, 12, only="past"),
-}
+STEPS = grid("batch seq past", (1, 1, 127), (1, 19, 0), (2, 3, 11))
 T5_DECODER = {
     "input_ids": indices(32100, "batch", "seq"),
     "encoder_attention_mask": mask("source"),
@@ -132,7 +140,7 @@ MODELS = {
         ),
         Model("bert_base", exported, BERT, SENTENCES),
         Model("minilm_optimized", optimized_minilm, BERT, SENTENCES),
-        Model("gpt2", exported, GPT2, grid("batch seq past", (1, 1, 127), (1, 19, 0), (2, 3, 11))),
+        Model("gpt2", exported, decoder(50257, layers=12, heads=12), STEPS),
         Model(
             "t5_encoder",
             exported,
@@ -155,28 +163,50 @@ MODELS = {
             grid("batch samples", (1, 32000), (2, 11111)),
         ),
         Model("piper", PIPER_VOICE, PIPER, grid("batch phonemes", (1, 60), (1, 17))),
+        Model("convnext_tiny", exported, IMAGE, BATCHES, trained=False),
+        Model("densenet121", exported, IMAGE, BATCHES, trained=False),
+        Model("shufflenet_v2", exported, IMAGE, BATCHES, trained=False),
+        Model("regnet_y_800mf", exported, IMAGE, BATCHES, trained=False),
+        Model("unet", exported, image(256), BATCHES, trained=False),
+        Model("swin_tiny", exported, {"pixel_values": IMAGE["input"]}, BATCHES),
+        Model("mobilenet_v3", exported, IMAGE, BATCHES, trained=False),
+        Model("inception_v3", exported, image(299), BATCHES, trained=False),
+        Model("deeplab_v3", exported, image(320), BATCHES, trained=False),
+        Model("smollm2", exported, decoder(49152, layers=30, heads=3), STEPS),
+        Model("resnext50", exported, IMAGE, BATCHES, trained=False),
+        Model("r3d_18", exported, {"input": normal("batch", 3, 8, 112, 112)}, BATCHES, trained=False),
     )
 }
+
+GROUPS = {
+    "headline": ["resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "minilm", "vit_base", "gpt2"],
+    "holdout1": ["convnext_tiny", "densenet121", "shufflenet_v2", "regnet_y_800mf", "unet"],
+    "holdout2": ["swin_tiny", "mobilenet_v3", "inception_v3", "deeplab_v3", "smollm2"],
+}
+GROUPS["wider"] = [name for name in MODELS if not any(name in group for group in GROUPS.values())]
+GROUPS["all"] = list(MODELS)
 
 
 def describe(sizes: Sizes) -> str:
     return ", ".join(f"{name}={size}" for name, size in sizes.items())
 
 
-def add_models_option(parser: argparse.ArgumentParser, default: Sequence[str]) -> None:
-    def parse(names: str) -> list[Model]:
-        try:
-            return list(MODELS.values()) if names == "all" else [MODELS[name] for name in names.split(",")]
-        except KeyError as unknown:
-            raise argparse.ArgumentTypeError(f"{unknown} is not one of {', '.join(MODELS)}") from None
+def add_models_option(parser: argparse.ArgumentParser, default: str) -> None:
+    choices = f"the groups {', '.join(GROUPS)}, or the models {', '.join(MODELS)}"
 
-    choices = f"'all', or some of {', '.join(MODELS)} (default: %(default)s)"
-    parser.add_argument("--models", type=parse, default=",".join(default), metavar="A,B", help=choices)
+    def parse(text: str) -> list[Model]:
+        names = dict.fromkeys(name for word in text.split(",") for name in GROUPS.get(word, [word]))
+        try:
+            return [MODELS[name] for name in names]
+        except KeyError as unknown:
+            raise argparse.ArgumentTypeError(f"{unknown} is not one of {choices}") from None
+
+    parser.add_argument("--models", type=parse, default=default, metavar="A,B", help=f"{choices} ({default})")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
-    add_models_option(parser, ["all"])
+    add_models_option(parser, "all")
     for model in parser.parse_args().models:
         path = model.fetch()
         for number, sizes in enumerate(model.sizes):

@@ -26,8 +26,6 @@ from bench.options import count, counts
 from bench.table import markdown
 from bench.worker import Worker
 
-HEADLINE = "resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "minilm", "vit_base", "gpt2"
-
 
 @dataclass(frozen=True)
 class Entrant:
@@ -225,7 +223,7 @@ def engine_names(text: str) -> list[str]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
     add = parser.add_argument
-    add_models_option(parser, HEADLINE)
+    add_models_option(parser, "headline")
     everyone = ",".join(engines.LOADERS)
     add(
         "--engines",

@@ -33,15 +33,24 @@ def bert_base() -> Recipe:
     return Recipe(call, ["last_hidden_state", "pooler_output"], dynamo=False)
 
 
-@recipe
-def gpt2() -> Recipe:
+def decoding_step(repository: str) -> Recipe:
     def step(model: Any, ids: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> list[Tensor]:
         cache = as_cache(past[0::2], past[1::2])
         logits = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
         return [logits, *flatten(cache)]
 
-    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
-    return Recipe(Call(model, step), ["logits", *present(12)], dynamo=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype="float32")
+    return Recipe(Call(model, step), ["logits", *present(model.config.num_hidden_layers)], dynamo=True)
+
+
+@recipe
+def gpt2() -> Recipe:
+    return decoding_step("openai-community/gpt2")
+
+
+@recipe
+def smollm2() -> Recipe:
+    return decoding_step("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 def t5() -> Any:

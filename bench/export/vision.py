@@ -1,4 +1,4 @@
-"""Image classifiers and detectors, and the MLP."""
+"""Classifiers, detectors and segmenters of images and video, and the MLP."""
 
 import timm
 import torch
@@ -7,21 +7,22 @@ import transformers
 from torch import nn
 
 from bench.export import Call, Recipe, recipe
+from bench.export.unet import segmenter
 from bench.export.yolo import Detector
 
 
-def calibrated(model: nn.Module) -> nn.Module:
+def calibrated(model: nn.Module, sample: tuple[int, ...] = (3, 224, 224)) -> nn.Module:
     """Fits BatchNorm to the random weights, as training would, so that activations neither fade nor grow."""
     model.eval()
     for norm in model.modules():
-        if isinstance(norm, nn.BatchNorm2d):
+        if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
             # Most units start active: otherwise a deep random network amplifies rounding errors.
             nn.init.uniform_(norm.weight, 0.5, 1)
             nn.init.uniform_(norm.bias, 0, 1)
             norm.momentum = 1
             norm.train()
     with torch.no_grad():
-        model(torch.randn(8, 3, 224, 224))
+        model(torch.randn(8, *sample))
     return model
 
 
@@ -73,3 +74,64 @@ def detr() -> Recipe:
 @recipe
 def yolo() -> Recipe:
     return Recipe(calibrated(Detector()), ["boxes", "scores", "classes"], dynamo=False)
+
+
+@recipe
+def convnext_tiny() -> Recipe:
+    # With the default scale of 1e-6, a wrong block would not show in the answer.
+    return Recipe(torchvision.models.convnext_tiny(layer_scale=0.5), ["logits"], dynamo=True)
+
+
+@recipe
+def densenet121() -> Recipe:
+    return Recipe(calibrated(torchvision.models.densenet121()), ["logits"], dynamo=False)
+
+
+@recipe
+def shufflenet_v2() -> Recipe:
+    return Recipe(calibrated(torchvision.models.shufflenet_v2_x1_0()), ["logits"], dynamo=False)
+
+
+@recipe
+def regnet_y_800mf() -> Recipe:
+    return Recipe(calibrated(torchvision.models.regnet_y_800mf()), ["logits"], dynamo=False)
+
+
+@recipe
+def unet() -> Recipe:
+    return Recipe(calibrated(segmenter(classes=2), (3, 128, 128)), ["logits"], dynamo=True)
+
+
+@recipe
+def swin_tiny() -> Recipe:
+    name = "microsoft/swin-tiny-patch4-window7-224"
+    model = transformers.AutoModelForImageClassification.from_pretrained(name)
+    return Recipe(Call(model, lambda model, pixels: model(pixels).logits), ["logits"], dynamo=False)
+
+
+@recipe
+def mobilenet_v3() -> Recipe:
+    return Recipe(calibrated(torchvision.models.mobilenet_v3_large()), ["logits"], dynamo=True)
+
+
+@recipe
+def inception_v3() -> Recipe:
+    model = torchvision.models.inception_v3(aux_logits=False, init_weights=False)
+    return Recipe(calibrated(model, (3, 299, 299)), ["logits"], dynamo=False)
+
+
+@recipe
+def deeplab_v3() -> Recipe:
+    model = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    call = Call(calibrated(model, (3, 320, 320)), lambda model, pixels: model(pixels)["out"])
+    return Recipe(call, ["logits"], dynamo=False)
+
+
+@recipe
+def resnext50() -> Recipe:
+    return Recipe(calibrated(torchvision.models.resnext50_32x4d()), ["logits"], dynamo=False)
+
+
+@recipe
+def r3d_18() -> Recipe:
+    return Recipe(calibrated(torchvision.models.video.r3d_18(), (3, 8, 112, 112)), ["logits"], dynamo=False)
