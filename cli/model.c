@@ -6,6 +6,7 @@
 #include "cli/data.h"
 #include "cli/report.h"
 #include "cli/timing.h"
+#include "runtime/state.h"
 #include "support/file.h"
 
 static void check(nnc_status status)
@@ -56,10 +57,16 @@ nnc_model *chosen_model(const Options *options)
     return load(options->model);
 }
 
+const nnc_port *input_at(const nnc_model *model, size_t index)
+{
+    size_t inputs = nnc_model_input_count(model);
+    return index < inputs ? nnc_model_input(model, index) : nnc_model_state(model, index - inputs);
+}
+
 const nnc_port *input_named(const nnc_model *model, const char *name)
 {
     const nnc_port *port;
-    for (size_t i = 0; (port = nnc_model_input(model, i)); i++)
+    for (size_t i = 0; (port = input_at(model, i)); i++)
         if (strcmp(port->name, name) == 0)
             break;
     return port;
@@ -94,6 +101,18 @@ static void close_runner(void *runner)
     runner_close(runner);
 }
 
+static void hold_states(Runner *runner, Arrays inputs)
+{
+    const nnc_port *port;
+    for (size_t i = 0; (port = nnc_model_state(runner->model, i)); i++) {
+        const Array *given = array_named(inputs, port->name);
+        nnc_tensor tensor = given ? array_for_runtime(given) : (nnc_tensor){0};
+        if (given && nnc_state_set(runner->context, i, &tensor) != NNC_OK)
+            fail("%s: %s", printable(runner->label), printable(nnc_last_error()));
+    }
+    nnc_hold_states(runner->context);
+}
+
 Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs)
 {
     const char *missing = missing_inputs(model, inputs);
@@ -109,6 +128,7 @@ Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Ar
     defer(close_runner, runner);
     nnc_context_options options = {.size = sizeof options, .pool = pool};
     check(nnc_context_create(model, &options, &runner->context));
+    hold_states(runner, inputs);
     return runner;
 }
 

@@ -21,7 +21,9 @@ Build build_model(const char *path, const CompileOptions *options);
 /* The command's MODEL, compiled first if need be. */
 nnc_model *chosen_model(const Options *options);
 
-const nnc_port *input_named(const nnc_model *model, const char *name); /* or NULL */
+/* What --input can give: the inputs, and then the states. Both return NULL if there is no such port. */
+const nnc_port *input_at(const nnc_model *model, size_t index);
+const nnc_port *input_named(const nnc_model *model, const char *name);
 
 /* The first number that --threads gave, or the default. */
 int chosen_threads(const Options *options);
@@ -36,7 +38,8 @@ typedef struct {
     nnc_tensor *inputs, *outputs;
 } Runner;
 
-/* Takes from `inputs` those that the model has, by name. */
+/* Takes from `inputs` the inputs and states that the model has, by name. Every run starts from those states.
+ */
 Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs);
 void runner_run(Runner *runner);
 

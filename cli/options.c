@@ -212,6 +212,8 @@ static const Option table[] = {
     {"--keep-output", "NAME", BUILD, add_text, AT(compile.import.outputs),
      "Choose the outputs, inner values included; * matches any text"},
     {"--outputs", "NAME", BUILD, add_text, AT(compile.import.outputs), NULL},
+    {"--state", "PAST=PRESENT", BUILD, add_assignment, AT(compile.import.states),
+     "Keep an output in the context as the next run's input; * is the same text on both sides"},
     {"--cpu", "NAME", BUILD, set_cpu, AT(compile.cpu), "LLVM's name of the processor (default: native)"},
     {"--target", "cpu", BUILD, check_target, 0, "The kind of device"},
 };
@@ -219,9 +221,8 @@ static const Option table[] = {
 
 /* These are reserved, so that they get a better answer than "unknown". */
 static const char *const planned[] = {
-    "-O3",          "--state",         "--triple",    "--arch",     "--tf32",
-    "--quantize",   "--prune",         "--calibrate", "--validate", "--max-error",
-    "--keep-float", "--share-weights", "--compress",  "--preset",   "--html",
+    "-O3",        "--triple",    "--arch",       "--tf32",          "--quantize", "--prune",  "--calibrate",
+    "--validate", "--max-error", "--keep-float", "--share-weights", "--compress", "--preset", "--html",
 };
 
 static const Option *find_option(int commands, const char *name)

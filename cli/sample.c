@@ -92,7 +92,7 @@ static void apply_batch(Sizes sizes, const nnc_model *model, int64_t batch)
             (long long)batch, printable(port->name), (long long)port->axes[0].size);
     }
     /* Some exporters give each input's batch axis a name of its own. */
-    for (size_t i = 1; (port = nnc_model_input(model, i)); i++) {
+    for (size_t i = 1; (port = input_at(model, i)); i++) {
         const nnc_dimension *dimension = port->rank ? port->axes[0].dimension : NULL;
         if (dimension && !size_of(sizes, dimension)->settled)
             size_of(sizes, dimension)->value = clamp_to(batch, dimension);
@@ -143,9 +143,9 @@ Arrays sample_inputs(Models models, Arrays given, Strings sizes, int64_t batch)
     for (size_t i = 0; i < info->dimension_count; i++)
         chosen.at[i].value = info->dimensions[i].likely;
     EACH (other, models)
-        for (size_t i = 0; (port = nnc_model_input(model, i)); i++)
+        for (size_t i = 0; (port = input_at(model, i)); i++)
             fit_sizes(chosen, port, input_named(other, port->name));
-    for (size_t i = 0; (port = nnc_model_input(model, i)); i++)
+    for (size_t i = 0; (port = input_at(model, i)); i++)
         adopt_sizes(chosen, port, array_named(given, port->name));
     EACH (assignment, sizes)
         apply_size(chosen, assignment);
@@ -153,7 +153,7 @@ Arrays sample_inputs(Models models, Arrays given, Strings sizes, int64_t batch)
         apply_batch(chosen, model, batch);
 
     Arrays inputs = {0};
-    for (size_t i = 0; (port = nnc_model_input(model, i)); i++) {
+    for (size_t i = 0; (port = input_at(model, i)); i++) {
         const Array *array = array_named(given, port->name);
         PUSH(inputs, array ? *array : sample_input(chosen, port, i));
     }

@@ -77,6 +77,35 @@ static Expr *claim_output(Host *host, const Port *port, const Value *value)
     return write_statement(&host->code, (Stmt){STMT_OUTPUT, host_variable(), .arguments = arguments})->target;
 }
 
+/* The input of an appending state, if the node does nothing but add to its end; or NULL. */
+static Value *appended_to(const Host *host, const Node *node)
+{
+    const Graph *graph = host->program->manifest.graph;
+    const Port *port = table_get(&host->outputs, node->results.at[0]);
+    if (!port || port->role != PORT_APPENDING_STATE || node->op != OP_CONCAT || node->attributes.axis != 0 ||
+        has_epilogue(node))
+        return NULL;
+    Value *past =
+        graph->body->params.at[graph->inputs.count - graph->outputs.count + (port - graph->outputs.at)];
+    Field first = node->fields.at[SOURCE];
+    bool leads =
+        first.shape.rank == past->shape.rank && first.element == ex_load(past, index_over(first.shape));
+    return leads && first.shape.at[0] == past->shape.at[0] ? past : NULL;
+}
+
+/* The runtime has put the past where the result begins, which leaves the other parts of the concat. */
+static void write_append(Host *host, const Node *node, const Value *past)
+{
+    Field result = node->fields.at[RESULT];
+    Node *rest = node_new(OP_CONCAT);
+    node_add_field(rest, shape_with(result.shape, 0, ex_sub(result.shape.at[0], past->shape.at[0])),
+                   result.element);
+    for (int i = SOURCE + 1; i < node->fields.count; i++)
+        node_add_field(rest, node->fields.at[i].shape, node->fields.at[i].element);
+    set_address(host, node_finish(rest), ex_add(address_of(host, node->results.at[0]), bytes_of(past)));
+    host_compute(host, rest);
+}
+
 static void write_computation(Host *host, const MemoryPlan *plan, const Node *node)
 {
     EACH (result, node->results) {
@@ -84,7 +113,11 @@ static void write_computation(Host *host, const MemoryPlan *plan, const Node *no
         const Buffer *buffer = table_get(&plan->buffers, result);
         set_address(host, result, port ? claim_output(host, port, result) : buffer->address);
     }
-    host_compute(host, node);
+    const Value *past = appended_to(host, node);
+    if (past)
+        write_append(host, node, past);
+    else
+        host_compute(host, node);
 }
 
 static void write_check(Host *host, const Node *node)

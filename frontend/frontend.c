@@ -2,6 +2,7 @@
 #include "frontend/frontend.h"
 
 #include "frontend/ports.h"
+#include "frontend/states.h"
 #include "frontend/survey.h"
 
 typedef struct {
@@ -42,11 +43,14 @@ Graph *import_onnx(const char *path, const ImportOptions *options)
 {
     const char *context = set_failure_context(NULL);
     Model *model = open_model(path);
-    Job job = {model, main_body(model, choose_outputs(model, options->outputs)), options};
+    Strings outputs = choose_outputs(model, options->outputs);
+    StateNames states = pair_states(model, options->states, &outputs);
+    Job job = {model, main_body(model, outputs), options};
     survey(model, job.body);
     build_by_guessing(&job);
 
     Graph *graph = model->graph;
+    mark_states(graph, states);
     for (size_t i = 0; i < model->file->n_metadata; i++) {
         const OnnxEntry *entry = model->file->metadata[i];
         PUSH(graph->metadata, (Property){entry->key, wire_text(entry->value)});

@@ -13,6 +13,7 @@ typedef struct {
     Strings dims;      /* batch=1 or seq=1..512 */
     Strings constants; /* NAME=1,2 or NAME=@FILE */
     Strings outputs;   /* names or patterns of the values to keep */
+    Strings states;    /* PAST=PRESENT, which may be patterns */
     TensorReader *read_tensor;
 } ImportOptions;
 

@@ -19,7 +19,7 @@ void directory_add(Directory *directory, const char *name, void *thing)
     table_put_name(&directory->things, name, thing);
 }
 
-static const char *list_names(Strings names)
+const char *list_names(Strings names)
 {
     Text list = {0};
     for (int i = 0; i < names.count && i < MOST_NAMES_LISTED; i++)

@@ -28,6 +28,14 @@ Cursor *cursor(void)
     return &builder.cursor;
 }
 
+int state_count(const Graph *graph)
+{
+    int count = 0;
+    EACH (port, graph->inputs)
+        count += port.role != PORT_ORDINARY;
+    return count;
+}
+
 Region *region_open(void)
 {
     Region *region = NEW(Region);

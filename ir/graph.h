@@ -150,6 +150,10 @@ typedef struct {
     Shape shape;
     const char *axis_names[MAX_RANK]; /* outputs: the model's labels for dynamic axes, where it has any */
     int64_t index_limit;              /* inputs: see nnc_abi_port */
+    /* States come last, in the same order among the inputs and the outputs. The output of one that appends
+     * begins with the bytes of its input, and both have the model's `moved_axis` as their first. */
+    enum { PORT_ORDINARY, PORT_STATE, PORT_APPENDING_STATE } role;
+    int moved_axis;
 } Port;
 
 typedef LIST(Port) Ports;
@@ -167,6 +171,8 @@ typedef struct {
     Strings constants;     /* inputs of the source model that were compiled in */
     Properties metadata;
 } Graph;
+
+int state_count(const Graph *graph);
 
 /* Where new nodes go, and what they are attributed to. */
 typedef struct {

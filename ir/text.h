@@ -30,7 +30,7 @@
  * brackets and after `,` or `;`. Indentation does not.
  *
  * The rest of a graph is written `seed SYMBOL`, `compiled "input"` and `metadata "key" "value"`. A port may
- * end with `as TYPE`, `limit N` and `axes ["name", _]`. */
+ * end with `as TYPE`, `limit N`, `state` or `appends AXIS`, and `axes ["name", _]`. */
 #ifndef NNC_IR_TEXT_H
 #define NNC_IR_TEXT_H
 

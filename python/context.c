@@ -13,7 +13,7 @@ typedef struct {
     PyObject base;
     Model *model;
     nnc_context *context;
-    nnc_tensor *tensors; /* like `slots`, one for each of the model's ports */
+    nnc_tensor *tensors; /* like `slots`, one for each input and output */
     Slot *slots;
     bool running;
 } Context;
@@ -70,6 +70,15 @@ static bool view_array(PyObject *array, PyObject *dtype, Py_buffer *view)
            (view->len == 0 || (uintptr_t)view->buf % (size_t)view->itemsize == 0);
 }
 
+static void describe_view(const Py_buffer *view, const nnc_port *port, nnc_tensor *tensor)
+{
+    tensor->dtype = port->dtype;
+    tensor->rank = view->ndim;
+    for (int axis = 0; axis < view->ndim; axis++)
+        tensor->shape[axis] = view->shape[axis];
+    tensor->data = view->buf;
+}
+
 /* Returns whether every input is there and fits as it is. */
 static bool take_inputs(Context *self, PyObject *feed)
 {
@@ -80,12 +89,7 @@ static bool take_inputs(Context *self, PyObject *feed)
         Py_buffer *view = &self->slots[i].view;
         if (!view_array(PyDict_GetItem(feed, model->ports[i].name), model->ports[i].dtype, view))
             return false;
-        nnc_tensor *tensor = &self->tensors[i];
-        tensor->dtype = nnc_model_input(model->model, (size_t)i)->dtype;
-        tensor->rank = view->ndim;
-        for (int axis = 0; axis < view->ndim; axis++)
-            tensor->shape[axis] = view->shape[axis];
-        tensor->data = view->buf;
+        describe_view(view, nnc_model_input(model->model, (size_t)i), &self->tensors[i]);
     }
     return true;
 }
@@ -137,11 +141,17 @@ static PyObject *run_inputs(Context *self)
     return status == NNC_OK ? give_outputs(self) : raise_last_error();
 }
 
+static bool is_idle(const Context *self)
+{
+    return !self->running ||
+           PyErr_Format(globals.error, "the context is running on another thread: give each its own");
+}
+
 static PyObject *context_run(PyObject *object, PyObject *feed)
 {
     Context *self = (Context *)object;
-    if (self->running)
-        return PyErr_Format(globals.error, "the context is running on another thread: give each its own");
+    if (!is_idle(self))
+        return NULL;
     self->running = true;
     PyObject *result = take_inputs(self, feed) ? run_inputs(self) : Py_NewRef(Py_NotImplemented);
     for (Py_ssize_t i = 0; i < self->model->input_count + self->model->output_count; i++) {
@@ -153,8 +163,76 @@ static PyObject *context_run(PyObject *object, PyObject *feed)
     return result;
 }
 
+static PyObject *context_reset(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    Context *self = (Context *)object;
+    if (!is_idle(self))
+        return NULL;
+    return nnc_context_reset(self->context) == NNC_OK ? Py_NewRef(Py_None) : raise_last_error();
+}
+
+/* The NumPy type of a state that can be reached now, or NULL with an exception. */
+static PyObject *state_dtype(const Context *self, Py_ssize_t index)
+{
+    const Model *model = self->model;
+    if (index < 0 || index >= model->state_count)
+        return PyErr_Format(globals.error, "there is no state %zd", index);
+    return is_idle(self) ? model->ports[model->input_count + model->output_count + index].dtype : NULL;
+}
+
+static PyObject *context_get_state(PyObject *object, PyObject *arguments)
+{
+    Context *self = (Context *)object;
+    Py_ssize_t index;
+    PyObject *dtype = PyArg_ParseTuple(arguments, "n", &index) ? state_dtype(self, index) : NULL;
+    if (!dtype)
+        return NULL;
+    nnc_tensor tensor = {0};
+    if (nnc_state_get(self->context, (size_t)index, &tensor) != NNC_OK)
+        return raise_last_error();
+    void *copy = malloc(unpacked_bytes(&tensor) + 1);
+    if (!copy)
+        return PyErr_Format(globals.error, "out of memory");
+    return array_from(&tensor, dtype, memcpy(copy, tensor.data, (size_t)nnc_tensor_bytes(&tensor)));
+}
+
+static PyObject *set_state(Context *self, size_t index, const Py_buffer *view)
+{
+    nnc_tensor tensor = {0};
+    describe_view(view, nnc_model_state(self->model->model, index), &tensor);
+    void *packed = NULL;
+    if (nnc_dtype_bits(tensor.dtype) < 8) {
+        tensor.data = packed = packed_copy(&tensor);
+        if (!packed)
+            return PyErr_Format(globals.error, "out of memory");
+    }
+    nnc_status status = nnc_state_set(self->context, index, &tensor);
+    free(packed);
+    return status == NNC_OK ? Py_NewRef(Py_None) : raise_last_error();
+}
+
+static PyObject *context_set_state(PyObject *object, PyObject *arguments)
+{
+    Context *self = (Context *)object;
+    Py_ssize_t index;
+    PyObject *array;
+    PyObject *dtype = PyArg_ParseTuple(arguments, "nO", &index, &array) ? state_dtype(self, index) : NULL;
+    if (!dtype)
+        return NULL;
+    Py_buffer view = {0};
+    PyObject *result = view_array(array, dtype, &view)
+                           ? set_state(self, (size_t)index, &view)
+                           : PyErr_Format(globals.error, "a state must be a dense array of its own type");
+    PyBuffer_Release(&view);
+    return result;
+}
+
 static PyMethodDef methods[] = {
     {"run", context_run, METH_O, "Returns all outputs, or NotImplemented if the feed needs converting."},
+    {"reset", context_reset, METH_NOARGS, "Makes states and random numbers start again."},
+    {"get_state", context_get_state, METH_VARARGS, "Returns a copy of the state with this index."},
+    {"set_state", context_set_state, METH_VARARGS, "Copies an array into the state with this index."},
     {0},
 };
 

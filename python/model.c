@@ -23,8 +23,16 @@ static PyObject *dtype_from(int32_t dtype)
 
 static const nnc_port *port_at(const Model *self, Py_ssize_t index)
 {
-    return index < self->input_count ? nnc_model_input(self->model, (size_t)index)
-                                     : nnc_model_output(self->model, (size_t)(index - self->input_count));
+    if (index < self->input_count)
+        return nnc_model_input(self->model, (size_t)index);
+    index -= self->input_count;
+    return index < self->output_count ? nnc_model_output(self->model, (size_t)index)
+                                      : nnc_model_state(self->model, (size_t)(index - self->output_count));
+}
+
+static Py_ssize_t port_count(const Model *self)
+{
+    return self->input_count + self->output_count + self->state_count;
 }
 
 static bool load(Model *self, const char *path, int threads)
@@ -37,10 +45,11 @@ static bool load(Model *self, const char *path, int threads)
         return raise_last_error();
     self->input_count = (Py_ssize_t)nnc_model_input_count(self->model);
     self->output_count = (Py_ssize_t)nnc_model_output_count(self->model);
-    self->ports = PyMem_Calloc((size_t)(self->input_count + self->output_count), sizeof(Port));
+    self->state_count = (Py_ssize_t)nnc_model_state_count(self->model);
+    self->ports = PyMem_Calloc((size_t)port_count(self), sizeof(Port));
     if (!self->ports)
         return PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
+    for (Py_ssize_t i = 0; i < port_count(self); i++) {
         self->ports[i].name = text_from(port_at(self, i)->name);
         self->ports[i].dtype = self->ports[i].name ? dtype_from(port_at(self, i)->dtype) : NULL;
         if (!self->ports[i].dtype)
@@ -66,7 +75,7 @@ static PyObject *model_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
 static void model_free(PyObject *object)
 {
     Model *self = (Model *)object;
-    for (Py_ssize_t i = 0; self->ports && i < self->input_count + self->output_count; i++) {
+    for (Py_ssize_t i = 0; self->ports && i < port_count(self); i++) {
         Py_XDECREF(self->ports[i].name);
         Py_XDECREF(self->ports[i].dtype);
     }
@@ -122,14 +131,15 @@ static PyObject *model_describe(PyObject *object, PyObject *unused)
     const Model *self = (Model *)object;
     const nnc_info *info = nnc_model_info(self->model);
     return Py_BuildValue(
-        "NNNN", list_from(self, 0, self->input_count, describe_port),
+        "NNNNN", list_from(self, 0, self->input_count, describe_port),
         list_from(self, self->input_count, self->input_count + self->output_count, describe_port),
+        list_from(self, self->input_count + self->output_count, port_count(self), describe_port),
         list_from(info->metadata, 0, (Py_ssize_t)info->metadata_count, describe_property),
         list_from((const void *)info->constants, 0, (Py_ssize_t)info->constant_count, describe_constant));
 }
 
 static PyMethodDef methods[] = {
-    {"describe", model_describe, METH_NOARGS, "Returns the inputs, outputs, metadata and constants."},
+    {"describe", model_describe, METH_NOARGS, "Returns the inputs, outputs, states, metadata and constants."},
     {0},
 };
 

@@ -19,7 +19,7 @@ typedef struct {
 
 extern Globals globals;
 
-/* Python's view of an input or output. */
+/* Python's view of an input, an output or a state. */
 typedef struct {
     PyObject *name, *dtype;
 } Port;
@@ -28,8 +28,8 @@ typedef struct {
     PyObject base;
     nnc_model *model;
     nnc_pool *pool;
-    Py_ssize_t input_count, output_count;
-    Port *ports; /* the inputs, then the outputs */
+    Py_ssize_t input_count, output_count, state_count;
+    Port *ports; /* the inputs, then the outputs, then the states */
 } Model;
 
 extern PyType_Spec model_spec, context_spec, memory_spec;

@@ -26,10 +26,14 @@ typedef struct {
     uint32_t count;
 } nnc_abi_list;
 
+enum { NNC_ABI_START_UNKNOWN = -1, NNC_ABI_START_EMPTY = -2 };
+
 /* A dynamic input size. The runtime reads it off the inputs and checks it. */
 typedef struct {
     nnc_abi_string name;
-    uint32_t reserved;
+    /* Its value in a state that has not started: that of the symbol with this index, or 0 (EMPTY), or only
+     * what an input or another state says (UNKNOWN). */
+    int32_t start;
     int64_t min, max; /* inclusive */
     int64_t likely;   /* what the code was tuned for */
 } nnc_abi_symbol;
@@ -48,6 +52,11 @@ typedef struct {
     /* For an integer input that the model uses as an index, the valid values are below this; else 0. */
     int64_t index_limit;
 } nnc_abi_port;
+
+/* A state is an input and an output, which the runtime keeps from one run to the next. It is described by one
+ * number: NNC_ABI_REPLACED, or the axis along which it appends. Then both ports have that axis of the model's
+ * moved to the front, and the memory that `output` returns already begins with the input's bytes. */
+enum { NNC_ABI_REPLACED = -1 };
 
 /* Each stands for the whole level of the x86-64 psABI, including the operating system's support. */
 enum { NNC_ABI_X86_64_V2 = 1 << 0, NNC_ABI_X86_64_V3 = 1 << 1, NNC_ABI_X86_64_V4 = 1 << 2 };
@@ -85,6 +94,7 @@ typedef struct {
     nnc_abi_list constants;    /* nnc_abi_string: inputs of the source model that were compiled in */
     nnc_abi_list metadata;     /* nnc_abi_property: the source model's own */
     nnc_abi_list build;        /* nnc_abi_property: how the artifact was made */
+    nnc_abi_list states;       /* int32_t: one for each of the last so many inputs and outputs */
 } nnc_abi_descriptor;
 
 /* Functions of the C library, in double precision, that the code has no version of. */

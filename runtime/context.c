@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "runtime/state.h"
+
 _Static_assert(NNC_WORKSPACE_ALIGNMENT == NNC_ABI_ALIGNMENT, "blocks are laid out in the caller's workspace");
 
 static const int64_t *block_bounds(const nnc_model *model)
@@ -99,15 +101,16 @@ static nnc_status choose_threads(nnc_context *context, const nnc_context_options
 static nnc_status set_up(nnc_context *context, const nnc_context_options *options)
 {
     const nnc_model *model = context->model;
-    context->seed = options->seed;
+    context->seed = context->first_seed = options->seed;
     /* One spare element each, so that NULL always means failure. */
     context->blocks = calloc((size_t)model->descriptor->blocks.count + 1, sizeof(Buffer));
-    context->input_data = calloc(model->input_count + 1, sizeof(void *));
+    context->input_data = calloc(model->input_count + model->state_count + 1, sizeof(void *));
     context->input_bytes = calloc(model->input_count + 1, sizeof(int64_t));
     context->outputs = calloc(model->output_count + 1, sizeof(Output));
+    context->states = calloc(model->state_count + 1, sizeof(State));
     context->call.frame = calloc((size_t)model->descriptor->frame_slots + 1, sizeof(int64_t));
     if (!context->blocks || !context->input_data || !context->input_bytes || !context->outputs ||
-        !context->call.frame)
+        !context->states || !context->call.frame)
         return OUT_OF_MEMORY();
     TRY(choose_threads(context, options));
     return options->workspace ? borrow_workspace(context, options->workspace, options->workspace_bytes)
@@ -147,19 +150,28 @@ void nnc_context_free(nnc_context *context)
         nnc_buffer_free(&context->outputs[i].owned[0]);
         nnc_buffer_free(&context->outputs[i].owned[1]);
     }
+    for (size_t i = 0; context->states && i < context->model->state_count; i++) {
+        nnc_buffer_free(&context->states[i].kept);
+        nnc_buffer_free(&context->states[i].spare);
+    }
+    nnc_buffer_free(&context->state_copy);
     nnc_buffer_free(&context->scratch);
     free(context->blocks);
     free((void *)context->input_data);
     free(context->input_bytes);
     free(context->outputs);
+    free(context->states);
     free(context->call.frame);
     free(context);
 }
 
 static bool is_bounded(const nnc_model *model)
 {
-    for (size_t i = 0; i < model->output_count; i++)
+    for (size_t i = 0; i < model->output_count + model->state_count; i++)
         if (model->outputs[i].max_bytes == NNC_UNKNOWN)
+            return false;
+    for (size_t i = 0; i < model->state_count; i++)
+        if (nnc_model_state(model, i)->max_bytes == NNC_UNKNOWN)
             return false;
     return nnc_model_workspace_bytes(model, 1) != NNC_UNKNOWN;
 }
@@ -177,6 +189,7 @@ nnc_status nnc_context_prepare(nnc_context *context)
     for (size_t i = 0; i < model->output_count; i++)
         for (int turn = 0; turn < 2; turn++)
             TRY(nnc_reserve(&context->outputs[i].owned[turn], model->outputs[i].max_bytes, 0, &data));
+    TRY(nnc_prepare_states(context));
     TRY(nnc_reserve_scratch(context, model->descriptor->max_scratch_bytes));
     if (context->threads > 1 && nnc_pool_acquire(context->pool))
         nnc_pool_release(context->pool); /* the workers have started */

@@ -1,4 +1,4 @@
-/* A context's memory, and the state of its current run. */
+/* A context's memory, and how far its current run has come. */
 #ifndef NNC_RUNTIME_CONTEXT_H
 #define NNC_RUNTIME_CONTEXT_H
 
@@ -15,10 +15,17 @@ typedef struct {
     bool in_context; /* this run writes to `owned` */
 } Output;
 
+/* See runtime/state.c. */
+typedef struct {
+    Buffer kept, spare;
+    nnc_tensor past, present; /* only types and shapes */
+    bool started;             /* otherwise each run makes `past` anew */
+} State;
+
 struct nnc_context {
     nnc_abi_call call; /* first, so that services find the context from it */
     const nnc_model *model;
-    uint64_t seed;
+    uint64_t seed, first_seed;
 
     nnc_pool *pool; /* may be NULL with one thread */
     int threads;
@@ -29,10 +36,14 @@ struct nnc_context {
     Buffer scratch;
     int64_t scratch_stride; /* only grows, so that each thread's slice stays in its own cache */
 
-    const void **input_data;
+    const void **input_data; /* the states' too */
     int64_t *input_bytes;
     Output *outputs;
     int turn; /* which of each output's buffers the next run writes */
+
+    State *states;
+    Buffer state_copy; /* what nnc_state_get last gave */
+    bool holds_states;
 
     const nnc_tensor *wanted; /* the caller's outputs */
     nnc_run_options options;

@@ -42,7 +42,8 @@ static bool valid_path(Descriptor *descriptor, const void *item)
 static bool valid_symbol(Descriptor *descriptor, const void *item)
 {
     const nnc_abi_symbol *symbol = item;
-    return valid_string(descriptor, &symbol->name) && symbol->min >= 0 && symbol->min <= symbol->max;
+    return valid_string(descriptor, &symbol->name) && symbol->min >= 0 && symbol->min <= symbol->max &&
+           symbol->start >= NNC_ABI_START_EMPTY && symbol->start < (int64_t)descriptor->symbols.count;
 }
 
 static bool valid_output_axis(Descriptor *descriptor, const void *item)
@@ -81,6 +82,20 @@ static bool valid_property(Descriptor *descriptor, const void *item)
     return valid_string(descriptor, &property->key) && valid_string(descriptor, &property->value);
 }
 
+/* The ports have been checked. */
+static bool valid_state(Descriptor *descriptor, const void *item)
+{
+    const int32_t *moved = item,
+                  *end = (const int32_t *)items_of(descriptor, descriptor->states) + descriptor->states.count;
+    const nnc_abi_port *inputs = items_of(descriptor, descriptor->inputs),
+                       *outputs = items_of(descriptor, descriptor->outputs);
+    const nnc_abi_port *past = &inputs[descriptor->inputs.count - (end - moved)];
+    const nnc_abi_port *present = &outputs[descriptor->outputs.count - (end - moved)];
+    return past->dtype == present->dtype && past->axes.count == present->axes.count &&
+           (*moved == NNC_ABI_REPLACED ||
+            ((uint32_t)*moved < past->axes.count && nnc_dtype_bits(past->dtype) >= 8));
+}
+
 static bool valid_contents(Descriptor *d)
 {
     return d->paths.count > 0 && d->frame_slots >= d->symbols.count &&
@@ -94,7 +109,9 @@ static bool valid_contents(Descriptor *d)
            valid_list(d, d->sites, sizeof(nnc_abi_string), valid_string) &&
            valid_list(d, d->constants, sizeof(nnc_abi_string), valid_string) &&
            valid_list(d, d->metadata, sizeof(nnc_abi_property), valid_property) &&
-           valid_list(d, d->build, sizeof(nnc_abi_property), valid_property);
+           valid_list(d, d->build, sizeof(nnc_abi_property), valid_property) &&
+           d->states.count <= d->inputs.count && d->states.count <= d->outputs.count &&
+           valid_list(d, d->states, sizeof(int32_t), valid_state);
 }
 
 static nnc_status check_checksum(const Image *image)

@@ -61,7 +61,7 @@ static nnc_dimension *list_dimensions(const nnc_abi_descriptor *descriptor)
     return dimensions;
 }
 
-static nnc_port describe_port(const nnc_model *model, const nnc_abi_port *from)
+static nnc_port describe_port(const nnc_model *model, const nnc_abi_port *from, int moved)
 {
     const nnc_abi_axis *axes = items_of(model->descriptor, from->axes);
     nnc_port port = {.name = text_of(model->descriptor, from->name),
@@ -69,9 +69,11 @@ static nnc_port describe_port(const nnc_model *model, const nnc_abi_port *from)
                      .rank = (int32_t)from->axes.count,
                      .max_bytes = from->max_bytes,
                      .index_limit = from->index_limit};
-    for (int i = 0; i < port.rank; i++)
-        port.axes[i] = (nnc_axis){axes[i].size, text_of(model->descriptor, axes[i].name),
-                                  axes[i].symbol < 0 ? NULL : &model->info.dimensions[axes[i].symbol]};
+    for (int i = 0; i < port.rank; i++) {
+        const nnc_abi_axis *axis = &axes[stored_axis(i, moved)];
+        port.axes[i] = (nnc_axis){axis->size, text_of(model->descriptor, axis->name),
+                                  axis->symbol < 0 ? NULL : &model->info.dimensions[axis->symbol]};
+    }
     return port;
 }
 
@@ -79,8 +81,9 @@ static nnc_port *list_ports(const nnc_model *model, nnc_abi_list list)
 {
     const nnc_abi_port *from = items_of(model->descriptor, list);
     nnc_port *ports = calloc((size_t)list.count + 1, sizeof *ports);
+    size_t ordinary = list.count - model->state_count;
     for (uint32_t i = 0; ports && i < list.count; i++)
-        ports[i] = describe_port(model, &from[i]);
+        ports[i] = describe_port(model, &from[i], i < ordinary ? 0 : model->moved_axes[i - ordinary]);
     return ports;
 }
 
@@ -118,10 +121,12 @@ static nnc_status describe(nnc_model *model, const nnc_abi_path *path)
                              .cpu = text_of(descriptor, path->name)};
     if (!model->info.dimensions || !model->info.metadata || !model->info.build || !model->info.constants)
         return OUT_OF_MEMORY();
+    model->state_count = descriptor->states.count;
+    model->moved_axes = items_of(descriptor, descriptor->states);
     model->inputs = list_ports(model, descriptor->inputs);
-    model->input_count = descriptor->inputs.count;
+    model->input_count = descriptor->inputs.count - model->state_count;
     model->outputs = list_ports(model, descriptor->outputs);
-    model->output_count = descriptor->outputs.count;
+    model->output_count = descriptor->outputs.count - model->state_count;
     return model->inputs && model->outputs ? NNC_OK : OUT_OF_MEMORY();
 }
 
@@ -188,6 +193,11 @@ size_t nnc_model_output_count(const nnc_model *model)
     return model ? model->output_count : 0;
 }
 
+size_t nnc_model_state_count(const nnc_model *model)
+{
+    return model ? model->state_count : 0;
+}
+
 const nnc_port *nnc_model_input(const nnc_model *model, size_t index)
 {
     return index < nnc_model_input_count(model) ? &model->inputs[index] : NULL;
@@ -196,6 +206,11 @@ const nnc_port *nnc_model_input(const nnc_model *model, size_t index)
 const nnc_port *nnc_model_output(const nnc_model *model, size_t index)
 {
     return index < nnc_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+const nnc_port *nnc_model_state(const nnc_model *model, size_t index)
+{
+    return index < nnc_model_state_count(model) ? &model->inputs[model->input_count + index] : NULL;
 }
 
 const nnc_info *nnc_model_info(const nnc_model *model)

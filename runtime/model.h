@@ -9,9 +9,16 @@ struct nnc_model {
     Mapping mapping;
     nnc_abi_entry *entry;
     const void *weights;
-    nnc_port *inputs, *outputs;
-    size_t input_count, output_count;
+    nnc_port *inputs, *outputs; /* each followed by the states', with their axes in the model's order */
+    size_t input_count, output_count, state_count;
+    const int32_t *moved_axes; /* of the states: see NNC_ABI_REPLACED */
     nnc_info info;
 };
+
+/* Where an axis of the model's is in a state as it is stored. */
+static inline int stored_axis(int axis, int moved)
+{
+    return axis == moved ? 0 : axis + (axis < moved);
+}
 
 #endif

@@ -115,7 +115,7 @@ typedef struct {
     const nnc_dimension *dimension; /* what it equals, or NULL. Every dynamic input axis has one */
 } nnc_axis;
 
-/* An input or an output. */
+/* An input, an output or a state. */
 typedef struct {
     const char *name;
     int32_t dtype;
@@ -130,6 +130,10 @@ NNC_API const nnc_port *nnc_model_input(const nnc_model *model, size_t index);
 NNC_API const nnc_port *nnc_model_output(const nnc_model *model, size_t index);
 NNC_API size_t nnc_model_input_count(const nnc_model *model);
 NNC_API size_t nnc_model_output_count(const nnc_model *model);
+
+/* What `--state PAST=PRESENT` took out of the inputs and outputs. Each is described as its PAST was. */
+NNC_API const nnc_port *nnc_model_state(const nnc_model *model, size_t index);
+NNC_API size_t nnc_model_state_count(const nnc_model *model);
 
 typedef struct {
     const char *key, *value;
@@ -171,7 +175,8 @@ NNC_API void nnc_pool_free(nnc_pool *pool);
 
 /* ---- Contexts ---- */
 
-/* Workspace and threads for running one model: one caller at a time. It stays usable after an error. */
+/* Workspace, threads and state for running one model: one caller at a time. It stays usable after an error.
+ */
 typedef struct nnc_context nnc_context;
 
 #define NNC_WORKSPACE_ALIGNMENT 64
@@ -193,7 +198,7 @@ NNC_API void nnc_context_free(nnc_context *context);
  * earlier outputs. After it a run on one thread makes no allocation, lock or system call. */
 NNC_API nnc_status nnc_context_prepare(nnc_context *context);
 
-/* The workspace that the context's runs have needed so far. Outputs are not part of it. */
+/* The workspace that the context's runs have needed so far. Outputs and states are not part of it. */
 NNC_API int64_t nnc_context_workspace_bytes(const nnc_context *context);
 
 typedef struct {
@@ -209,6 +214,21 @@ typedef struct {
  * overlap no input or other output. A run allocates nothing once the context has seen shapes as large. */
 NNC_API nnc_status nnc_run(nnc_context *context, const nnc_tensor *inputs, size_t input_count,
                            nnc_tensor *outputs, size_t output_count, const nnc_run_options *options);
+
+/* ---- State ----
+ *
+ * A state starts as zeros, with growing axes empty and other sizes taken from the first run. Each run that
+ * succeeds replaces it with its PRESENT, unless that is empty. A run that fails leaves it as it was. */
+
+/* Makes states and random numbers start again. The context keeps its memory. */
+NNC_API nnc_status nnc_context_reset(nnc_context *context);
+
+/* Copies a state out. With `capacity` 0 the copy is the context's, and stays valid until this is next called.
+ * The dynamic axes of a state that has not started are 0. */
+NNC_API nnc_status nnc_state_get(nnc_context *context, size_t index, nnc_tensor *tensor);
+
+/* Copies a state in; an empty tensor makes it start again. The next run checks its dynamic sizes. */
+NNC_API nnc_status nnc_state_set(nnc_context *context, size_t index, const nnc_tensor *tensor);
 
 #ifdef __cplusplus
 }

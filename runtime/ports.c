@@ -4,13 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { UNBOUND = -1 };
-
-typedef struct {
-    char text[MESSAGE_BYTES / 4];
-} ShapeText;
-
-/* Such as "[batch, 3]" from a port's axes, or "[2, 3]" from a tensor's sizes. */
+/* From a port's axes, or else from a tensor's sizes. */
 static ShapeText shape_text(int rank, const nnc_axis *axes, const int64_t *sizes)
 {
     ShapeText shape = {"["};
@@ -29,11 +23,20 @@ static ShapeText shape_text(int rank, const nnc_axis *axes, const int64_t *sizes
     return shape;
 }
 
+ShapeText nnc_port_text(const nnc_port *port)
+{
+    return shape_text(port->rank, port->axes, NULL);
+}
+
+ShapeText nnc_tensor_text(const nnc_tensor *tensor)
+{
+    return shape_text(tensor->rank, NULL, tensor->shape);
+}
+
 static nnc_status wrong_shape(const nnc_port *port, const nnc_tensor *tensor)
 {
     return FAILURE(ARGUMENT, "input '%s' has shape %s, but the model takes %s", port->name,
-                   shape_text(tensor->rank, NULL, tensor->shape).text,
-                   shape_text(port->rank, port->axes, NULL).text);
+                   nnc_tensor_text(tensor).text, nnc_port_text(port).text);
 }
 
 /* The dimension has its value from an earlier axis, which the message names. */
@@ -61,7 +64,7 @@ static nnc_status bind_axis(nnc_context *context, const nnc_tensor *inputs, size
         return wrong_shape(port, &inputs[index]);
     if (!dimension)
         return NNC_OK;
-    int64_t *value = &context->call.frame[dimension - context->model->info.dimensions];
+    int64_t *value = nnc_dimension_value(context, dimension);
     if (*value != UNBOUND && *value != size)
         return unequal_sizes(context->model, inputs, index, axis);
     if (size < dimension->min || size > dimension->max)
@@ -74,7 +77,7 @@ static nnc_status bind_axis(nnc_context *context, const nnc_tensor *inputs, size
     return NNC_OK;
 }
 
-static nnc_status check_data(const char *role, const nnc_port *port, const void *data)
+nnc_status nnc_check_data(const char *role, const nnc_port *port, const void *data)
 {
     int alignment = (nnc_dtype_bits(port->dtype) + 7) / 8;
     if (!data)
@@ -85,7 +88,7 @@ static nnc_status check_data(const char *role, const nnc_port *port, const void 
     return NNC_OK;
 }
 
-static nnc_status check_device(const char *role, const nnc_port *port, const nnc_tensor *tensor)
+nnc_status nnc_check_device(const char *role, const nnc_port *port, const nnc_tensor *tensor)
 {
     if (tensor->device != NNC_DEVICE_CPU)
         return FAILURE(ARGUMENT, "%s '%s' has device %d, but the model runs on the CPU (0)", role, port->name,
@@ -93,29 +96,35 @@ static nnc_status check_device(const char *role, const nnc_port *port, const nnc
     return NNC_OK;
 }
 
+nnc_status nnc_check_type(const char *role, const nnc_port *port, const nnc_tensor *tensor)
+{
+    if (tensor->dtype != port->dtype)
+        return FAILURE(ARGUMENT, "%s '%s' is %s, but the model takes %s", role, port->name,
+                       nnc_dtype_name(tensor->dtype) ? nnc_dtype_name(tensor->dtype) : "of no known type",
+                       nnc_dtype_name(port->dtype));
+    if (tensor->rank != port->rank)
+        return FAILURE(ARGUMENT, "%s '%s' has rank %d, but the model takes rank %d: %s", role, port->name,
+                       tensor->rank, port->rank, nnc_port_text(port).text);
+    return NNC_OK;
+}
+
 static nnc_status bind_input(nnc_context *context, const nnc_tensor *inputs, size_t index)
 {
     const nnc_port *port = &context->model->inputs[index];
     const nnc_tensor *tensor = &inputs[index];
-    if (tensor->dtype != port->dtype)
-        return FAILURE(ARGUMENT, "input '%s' is %s, but the model takes %s", port->name,
-                       nnc_dtype_name(tensor->dtype) ? nnc_dtype_name(tensor->dtype) : "of no known type",
-                       nnc_dtype_name(port->dtype));
-    if (tensor->rank != port->rank)
-        return FAILURE(ARGUMENT, "input '%s' has rank %d, but the model takes rank %d: %s", port->name,
-                       tensor->rank, port->rank, shape_text(port->rank, port->axes, NULL).text);
+    TRY(nnc_check_type("input", port, tensor));
     for (int axis = 0; axis < port->rank; axis++)
         TRY(bind_axis(context, inputs, index, axis));
     int64_t bytes = nnc_tensor_bytes(tensor);
     if (bytes < 0)
         return FAILURE(ARGUMENT, "input '%s' has shape %s, whose size overflows", port->name,
-                       shape_text(tensor->rank, NULL, tensor->shape).text);
-    TRY(check_device("input", port, tensor));
+                       nnc_tensor_text(tensor).text);
+    TRY(nnc_check_device("input", port, tensor));
     /* A kernel clamps a bad index to 0 before it reports it, so even an empty input must be readable. */
     static const _Alignas(NNC_ABI_ALIGNMENT) char nothing[NNC_ABI_ALIGNMENT];
     context->input_data[index] = bytes ? tensor->data : nothing;
     context->input_bytes[index] = bytes;
-    return check_data("input", port, context->input_data[index]);
+    return nnc_check_data("input", port, context->input_data[index]);
 }
 
 nnc_status nnc_bind_inputs(nnc_context *context, const nnc_tensor *inputs)
@@ -131,9 +140,9 @@ nnc_status nnc_bind_outputs(nnc_context *context, const nnc_tensor *outputs)
 {
     for (size_t i = 0; i < context->model->output_count; i++) {
         const nnc_port *port = &context->model->outputs[i];
-        TRY(check_device("output", port, &outputs[i]));
+        TRY(nnc_check_device("output", port, &outputs[i]));
         if (outputs[i].capacity)
-            TRY(check_data("output", port, outputs[i].data));
+            TRY(nnc_check_data("output", port, outputs[i].data));
         context->outputs[i].bytes = 0;
     }
     context->wanted = outputs;
@@ -176,7 +185,7 @@ static nnc_status place_at(nnc_context *context, size_t index, void *data)
             overlap(data, output->bytes, context->outputs[i].tensor.data, context->outputs[i].bytes))
             return FAILURE(ARGUMENT, "output '%s' overlaps output '%s'", ports[index].name, ports[i].name);
     output->tensor.data = data;
-    return check_data("output", &ports[index], data);
+    return nnc_check_data("output", &ports[index], data);
 }
 
 static bool is_too_short(const nnc_context *context, size_t index)
@@ -219,10 +228,10 @@ nnc_status nnc_deliver_outputs(nnc_context *context, nnc_tensor *outputs)
         outputs[i].rank = output->tensor.rank;
         memcpy(outputs[i].shape, output->tensor.shape, sizeof outputs[i].shape);
         if (status == NNC_OK && is_too_short(context, i))
-            status = FAILURE(
-                CAPACITY, "output '%s' has shape %s and needs %" PRId64 " bytes, but its buffer has %zu",
-                context->model->outputs[i].name, shape_text(outputs[i].rank, NULL, outputs[i].shape).text,
-                output->bytes, outputs[i].capacity);
+            status = FAILURE(CAPACITY,
+                             "output '%s' has shape %s and needs %" PRId64 " bytes, but its buffer has %zu",
+                             context->model->outputs[i].name, nnc_tensor_text(&outputs[i]).text,
+                             output->bytes, outputs[i].capacity);
     }
     TRY(status);
     context->turn ^= 1;

@@ -4,6 +4,27 @@
 
 #include "runtime/context.h"
 
+typedef struct {
+    char text[MESSAGE_BYTES / 4];
+} ShapeText;
+
+/* Such as "[batch, 3]" and "[2, 3]". */
+ShapeText nnc_port_text(const nnc_port *port);
+ShapeText nnc_tensor_text(const nnc_tensor *tensor);
+
+/* Checks of a tensor that is given for a port. `role` is such as "input". The type includes the rank. */
+nnc_status nnc_check_type(const char *role, const nnc_port *port, const nnc_tensor *tensor);
+nnc_status nnc_check_device(const char *role, const nnc_port *port, const nnc_tensor *tensor);
+nnc_status nnc_check_data(const char *role, const nnc_port *port, const void *data);
+
+enum { UNBOUND = -1 };
+
+/* Where the run keeps a dimension's value, which is UNBOUND until an axis has given it one. */
+static inline int64_t *nnc_dimension_value(nnc_context *context, const nnc_dimension *dimension)
+{
+    return &context->call.frame[dimension - context->model->info.dimensions];
+}
+
 /* Checks the inputs against the model, and notes their data and the values of the dynamic sizes. */
 nnc_status nnc_bind_inputs(nnc_context *context, const nnc_tensor *inputs);
 

@@ -5,6 +5,7 @@
 
 #include "runtime/machine.h"
 #include "runtime/ports.h"
+#include "runtime/state.h"
 
 static nnc_context *context_of(nnc_abi_call *call)
 {
@@ -29,6 +30,12 @@ static void *reserve_block(nnc_abi_call *call, int64_t block, int64_t bytes, int
 static void *place_output(nnc_abi_call *call, int64_t index, const int64_t *shape)
 {
     nnc_context *context = context_of(call);
+    size_t ordinary = context->model->output_count;
+    if ((size_t)index >= ordinary) {
+        void *data = NULL;
+        return record(context, nnc_place_state(context, (size_t)index - ordinary, shape, &data)) ? data
+                                                                                                 : NULL;
+    }
     bool placed = record(context, nnc_place_output(context, (size_t)index, shape));
     return placed ? context->outputs[index].tensor.data : NULL;
 }
@@ -157,7 +164,11 @@ nnc_status nnc_run(nnc_context *context, const nnc_tensor *inputs, size_t input_
     TRY(check_count("output", outputs, output_count, context->model->output_count));
     TRY(nnc_read_options(options, &context->options, sizeof context->options));
     TRY(nnc_bind_inputs(context, inputs));
+    TRY(nnc_bind_states(context));
     TRY(nnc_bind_outputs(context, outputs));
-    TRY(call_model(context));
-    return nnc_deliver_outputs(context, outputs);
+    nnc_status status = call_model(context);
+    if (status == NNC_OK)
+        status = nnc_deliver_outputs(context, outputs);
+    nnc_settle_states(context, status == NNC_OK);
+    return status;
 }

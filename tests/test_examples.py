@@ -6,10 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from hub import minilm_file
+from hub import hub_file, minilm_file
+from tokenizers import Tokenizer
 
 from bench.engines import BUILD, TOLERANCE, Setup, compile_model, load_reference, nnc_command, worst_error
-from bench.models import ROOT
+from bench.models import FOLDER, ROOT
 
 EXAMPLES = ROOT / "examples"
 
@@ -59,3 +60,27 @@ def test_embeddings_pair_up_the_sentences_that_mean_the_same():
     assert "compiler" in lines[1] and "Neural" in lines[1]
     similarities = [float(line.split()[0]) for line in lines]
     assert similarities[1] > 0.3 > similarities[2]
+
+
+def test_gpt2_writes_what_onnx_runtime_does_with_the_cache_passed_by_hand():
+    model = FOLDER / "gpt2/model.onnx"
+    if not model.exists():
+        pytest.skip("GPT-2 has not been exported: run make check-models")
+    tokenizer = Tokenizer.from_file(str(hub_file("openai-community/gpt2", "tokenizer.json")))
+    text, count = "Once upon a time", 24
+    done = run(sys.executable, EXAMPLES / "generate.py", model, text, "--tokens", str(count))
+    assert done.returncode == 0, done.stderr
+
+    step = load_reference(Setup(model, threads=1))
+    names = [f"past_key_values.{layer}.{kind}" for layer in range(12) for kind in ("key", "value")]
+    tokens, cache = tokenizer.encode(text).ids, [np.zeros((1, 12, 0, 64), np.float32)] * len(names)
+    for _ in range(count):
+        past = cache[0].shape[2]
+        feed = {
+            "input_ids": np.array([tokens[past:]]),
+            "attention_mask": np.ones((1, len(tokens)), np.int64),
+            "position_ids": np.arange(past, len(tokens))[None],
+        }
+        logits, *cache = step(feed | dict(zip(names, cache, strict=True)))
+        tokens.append(int(logits[0, -1].argmax()))
+    assert done.stdout == tokenizer.decode(tokens) + "\n"

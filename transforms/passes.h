@@ -7,6 +7,7 @@
 void simplify_graph(Graph *graph);
 void fold_constants(Graph *graph);
 void merge_duplicates(Graph *graph);
+void append_states(Graph *graph);
 void recognise_operations(Graph *graph);
 void sink_transposes(Graph *graph);
 void fold_scales(Graph *graph);

@@ -16,6 +16,7 @@ const Pass passes[] = {
     {"fold", 1, "Compute what depends on constants alone", fold_constants},
     {"simplify"},
     {"cse", 1, "Merge equal nodes, constants and checks", merge_duplicates},
+    {"append-state", 1, "Store states that append so that they grow in place", append_states},
     {"recognise", 2, "Find norms, softmax, GELU and attention that were written out", recognise_operations},
     {"layout", 2, "Move transposes later, until they cancel", sink_transposes},
     {"fold-scales", 2, "Multiply scales that follow a product into its weights", fold_scales},

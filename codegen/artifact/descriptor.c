@@ -61,13 +61,14 @@ static nnc_abi_list add_properties(Text *out, Properties properties)
     return add_list(out, items, properties.count, sizeof *items);
 }
 
-static nnc_abi_list add_symbols(Text *out, Exprs symbols)
+static nnc_abi_list add_symbols(Text *out, Exprs symbols, const int32_t *starts)
 {
     nnc_abi_symbol *items = NEW_ARRAY(nnc_abi_symbol, symbols.count);
     for (int i = 0; i < symbols.count; i++) {
         const Expr *e = symbols.at[i];
         assert(e->op == SYMBOL);
         items[i] = (nnc_abi_symbol){.name = add_string(out, e->symbol->name),
+                                    .start = starts[i],
                                     .min = e->low,
                                     .max = e->high,
                                     .likely = e->symbol->likely};
@@ -112,6 +113,15 @@ static nnc_abi_list add_ports(Text *out, Ports ports, Exprs symbols)
     return add_list(out, items, ports.count, sizeof *items);
 }
 
+static nnc_abi_list add_states(Text *out, Ports inputs)
+{
+    LIST(int32_t) moved_axes = {0};
+    EACH (port, inputs)
+        if (port.role != PORT_ORDINARY)
+            PUSH(moved_axes, port.role == PORT_APPENDING_STATE ? port.moved_axis : NNC_ABI_REPLACED);
+    return add_list(out, moved_axes.at, moved_axes.count, sizeof(int32_t));
+}
+
 static nnc_abi_list add_path(Descriptor *descriptor, const CodePath *code)
 {
     nnc_abi_path path = {.features = code->features, .name = add_string(&descriptor->bytes, code->name)};
@@ -135,7 +145,7 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, weights), WEIGHTS_SYMBOL});
 
     head.paths = add_path(&descriptor, code);
-    head.symbols = add_symbols(out, manifest->symbols);
+    head.symbols = add_symbols(out, manifest->symbols, starting_sizes(graph, manifest->symbols));
     head.inputs = add_ports(out, graph->inputs, manifest->symbols);
     head.outputs = add_ports(out, graph->outputs, manifest->symbols);
     head.blocks = add_list(out, manifest->block_bounds.at, manifest->block_bounds.count, sizeof(int64_t));
@@ -144,6 +154,7 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     head.constants = add_strings(out, graph->constants);
     head.metadata = add_properties(out, graph->metadata);
     head.build = add_properties(out, manifest->build);
+    head.states = add_states(out, graph->inputs);
 
     add_string(out, ""); /* the last byte must be NUL */
     align(out);

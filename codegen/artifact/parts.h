@@ -29,6 +29,9 @@ typedef struct {
 
 Descriptor describe_artifact(const Manifest *manifest, const CodePath *code);
 
+/* The `start` of each of the inputs' symbols: see nnc_abi_symbol. */
+const int32_t *starting_sizes(const Graph *graph, Exprs symbols);
+
 /* An ELF relocatable with the descriptor, and an empty place for the weights. */
 Text data_object(const Manifest *manifest, const CodePath *code);
 

@@ -350,6 +350,12 @@ static Port read_port(Reader *r, const char *name, const Value *value)
     Port port = {name, type.dtype, type.shape};
     if (lexer_accept(&r->lexer, "limit"))
         port.index_limit = read_integer(r);
+    if (lexer_accept(&r->lexer, "state")) {
+        port.role = PORT_STATE;
+    } else if (lexer_accept(&r->lexer, "appends")) {
+        port.role = PORT_APPENDING_STATE;
+        port.moved_axis = (int)read_integer(r);
+    }
     if (!lexer_accept(&r->lexer, "axes"))
         return port;
     lexer_expect(&r->lexer, "[");

@@ -228,6 +228,10 @@ static void print_port(Writer *w, const Port *port, const Value *value)
     }
     if (port->index_limit)
         text_print(&w->text, " limit %" PRId64, port->index_limit);
+    if (port->role == PORT_STATE)
+        write_text(w, " state");
+    else if (port->role == PORT_APPENDING_STATE)
+        text_print(&w->text, " appends %d", port->moved_axis);
     int named = port->shape.rank;
     while (named > 0 && !port->axis_names[named - 1])
         named--;

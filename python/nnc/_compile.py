@@ -28,7 +28,8 @@ def compile(
     """Compiles an ONNX model to `output`, and returns what `nnc compile --json` reports.
 
     Keywords mirror the command's options: O=1, cpu="x86-64-v3", disable=["fuse"], dim={"seq": (1, 512)},
-    shape={"x": [1, 3, "height", None]}, const={"k": 5}, keep_output=["logits"].
+    shape={"x": [1, 3, "height", None]}, const={"k": 5}, keep_output=["logits"],
+    state={"past.*": "present.*"}.
     """
     try:
         with tempfile.TemporaryDirectory(prefix="nnc-") as name:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnc import _native
-from nnc._feed import conform, listed
+from nnc._feed import conform, dense_array, listed
 from nnc._native import Error
 
 _ONNX_TYPE_NAMES = {
@@ -24,7 +24,7 @@ _ONNX_TYPE_NAMES = {
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or output. A dynamic size is its name, or None if it has none."""
+    """An input, an output or a state. A dynamic size is its name, or None if it has none."""
 
     name: str
     dtype: np.dtype[Any]
@@ -45,11 +45,12 @@ class Model:
             self._native = _native.Model(os.fsencode(path), 0 if threads is None else threads)
         except (TypeError, ValueError, OverflowError, ImportError) as problem:
             raise Error(f"cannot load {path!r}: {problem}") from problem
-        inputs, outputs, metadata, constants = self._native.describe()
+        inputs, outputs, states, metadata, constants = self._native.describe()
         self.metadata: dict[str, str] = dict(metadata)
         self._constants = frozenset(constants)
         self._dtypes = {name: dtype for name, dtype, _ in inputs}
         self._positions = {name: position for position, (name, _, _) in enumerate(outputs)}
+        self._states = {name: (index, dtype) for index, (name, dtype, _) in enumerate(states)}
         self._idle: list[_native.Context] = []
 
     def get_inputs(self) -> list[NodeArg]:
@@ -58,6 +59,10 @@ class Model:
     def get_outputs(self) -> list[NodeArg]:
         return [NodeArg(*port) for port in self._native.describe()[1]]
 
+    def get_states(self) -> list[NodeArg]:
+        """What `state=` took out of the inputs and outputs, each described as its input was."""
+        return [NodeArg(*port) for port in self._native.describe()[2]]
+
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
     ) -> list[NDArray[Any]]:
@@ -65,6 +70,8 @@ class Model:
         try:
             context = self._idle.pop()
         except IndexError:
+            if self._states:
+                raise Error("the model has state, which needs a context: use model.context().run") from None
             context = _native.Context(self._native, next(self._seeds))
         try:
             return self._run_in(context, output_names, input_feed)
@@ -72,7 +79,7 @@ class Model:
             self._idle.append(context)
 
     def context(self, seed: int | None = None) -> "Context":
-        """A workspace and a sequence of random numbers of the caller's own."""
+        """A workspace, states and a sequence of random numbers of the caller's own."""
         return Context(self, next(self._seeds) if seed is None else seed)
 
     def _run_in(
@@ -81,7 +88,7 @@ class Model:
         positions = None if names is None else self._find_outputs(names)
         outputs = context.run(feed)
         if outputs is NotImplemented:
-            outputs = context.run(conform(feed, self._dtypes, self._constants))
+            outputs = context.run(conform(feed, self._dtypes, self._constants, self._states))
         return [outputs[position] for position in positions] if positions else outputs
 
     def _find_outputs(self, names: Sequence[str]) -> list[int]:
@@ -104,8 +111,7 @@ class Context:
         if not isinstance(seed, int | np.integer):
             raise Error(f"the seed must be an integer, not {seed!r}")
         self._model = model
-        self._seed = int(seed)
-        self.reset()
+        self._native = _native.Context(model._native, int(seed))
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
@@ -114,8 +120,23 @@ class Context:
         return self._model._run_in(self._native, output_names, input_feed)
 
     def reset(self) -> None:
-        """Makes the context as it was when new."""
-        self._native = _native.Context(self._model._native, self._seed)
+        """Makes states and random numbers start again."""
+        self._native.reset()
+
+    def get_state(self, name: str) -> NDArray[Any]:
+        """A copy of the state. If it has not started, its dynamic axes are empty."""
+        return self._native.get_state(self._find_state(name)[0])
+
+    def set_state(self, name: str, value: Any) -> None:
+        """Copies `value` into the state. An empty array makes it start again."""
+        index, dtype = self._find_state(name)
+        self._native.set_state(index, dense_array(f"state {name!r}", value, dtype))
+
+    def _find_state(self, name: str) -> tuple[int, np.dtype[Any]]:
+        states = self._model._states
+        if not isinstance(name, str) or name not in states:
+            raise Error(f"the model has no state {name!r}; its states are {listed(states)}")
+        return states[name]
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None, seed: int = 0) -> Model:
