@@ -13,6 +13,7 @@ void sink_transposes(Graph *graph);
 void fold_scales(Graph *graph);
 void fuse_maps(Graph *graph);
 void remove_dead_code(Graph *graph);
+void schedule_nodes(Graph *graph);
 
 /* The part of recognise_operations that finds attention: a NodeRule, which relies on `uses`. */
 Value *recognise_attention(Node *node, void *unused);

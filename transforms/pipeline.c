@@ -23,6 +23,7 @@ const Pass passes[] = {
     {"fuse", 2, "Move maps into the epilogues and loads of their neighbours", fuse_maps},
     {"simplify"},
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
+    {"schedule", 2, "Order nodes so that few bytes are alive at once", schedule_nodes},
     {"tuned-kernels", 1, "Generate tiled, vectorised kernels in place of plain loops", NULL},
     {"reuse-memory", 1, "Let tensors that are not alive together share memory", NULL},
     {"fast-convolution", 2, "Use convolution algorithms that multiply less and round differently", NULL},
