@@ -28,10 +28,11 @@ static void perform(Options *options, json_t *result)
     if (!artifact)
         return;
     struct stat file;
-    add_members(result, "{s:s, s:b, s:i, s:i, s:I, s:I, s:I, s:I}", "cpu", code.cpu, "native",
+    add_members(result, "{s:s, s:b, s:i, s:i, s:I, s:I, s:I, s:I, s:I}", "cpu", code.cpu, "native",
                 !options->compile.cpu, "kernels", code.launches, "distinct_kernels", code.distinct_kernels,
                 "flops", (json_int_t)code.flops, "weight_bytes", (json_int_t)code.weight_bytes,
-                "workspace_bytes", (json_int_t)code.workspace_bytes, "artifact_bytes",
+                "workspace_bytes", (json_int_t)code.workspace_bytes, "live_bytes",
+                (json_int_t)code.live_bytes, "artifact_bytes",
                 (json_int_t)(stat(options->output, &file) == 0 ? file.st_size : 0));
 }
 

@@ -58,5 +58,6 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
                             .distinct_kernels = program->kernels.count,
                             .weight_bytes = program->manifest.weight_bytes,
                             .flops = flops,
-                            .workspace_bytes = program->likely_workspace_bytes};
+                            .workspace_bytes = program->likely_workspace_bytes,
+                            .live_bytes = program->likely_live_bytes};
 }

@@ -20,6 +20,7 @@ typedef struct {
     /* With every symbol at its likely value, and the body of a loop counted once. */
     int launches;
     int64_t flops, workspace_bytes;
+    int64_t live_bytes; /* the most of the workspace that is in use at once */
 } CodeStatistics;
 
 /* Lowers the graph further, in place, and writes the output to `path` ("-" is standard output), which is

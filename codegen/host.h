@@ -15,6 +15,7 @@ typedef struct {
     Table kernel_numbers; /* by key */
     Table kernel_cache;   /* see cached_kernels */
     Expr *message;        /* tells a check's kernel what to report, so that equal checks share one */
+    int64_t live_bytes;   /* likely, at the node in hand, in its region and those around it */
 } Host;
 
 Expr *host_variable(void);

@@ -7,4 +7,7 @@
 /* Takes the buffers in order of birth, and leaves them lowest first. Without `reuse` no two share memory. */
 void lay_out(Arena *arena, bool reuse);
 
+/* For each node of the region, the bytes of the buffers that live through it. */
+int64_t *likely_live_bytes(const MemoryPlan *plan, const Region *region);
+
 #endif

@@ -1,7 +1,7 @@
 #include "codegen/program.h"
 
 #include "codegen/host.h"
-#include "codegen/memory.h"
+#include "codegen/offsets.h"
 #include "codegen/primitives.h"
 #include "ir/build.h"
 #include "runtime/abi.h"
@@ -170,7 +170,11 @@ void write_region(Host *host, Region *region)
 {
     MemoryPlan plan = plan_memory(region, &host->outputs, host->backend->reuse_memory);
     Nodes *checks = size_checks_by_stage(region, &plan);
+    int64_t *live = likely_live_bytes(&plan, region), outer = host->live_bytes;
     for (int i = 0; i < region->nodes.count; i++) {
+        host->live_bytes = outer + live[i];
+        if (host->live_bytes > host->program->likely_live_bytes)
+            host->program->likely_live_bytes = host->live_bytes;
         EACH (check, checks[i])
             write_check(host, check);
         if (plan.arenas[i].buffers.count)
@@ -178,6 +182,7 @@ void write_region(Host *host, Region *region)
         *cursor() = (Cursor){region, region->nodes.at[i]->origin};
         write_node(host, &plan, region->nodes.at[i]);
     }
+    host->live_bytes = outer;
 }
 
 static void read_inputs(Host *host, const Graph *graph)

@@ -19,6 +19,7 @@ typedef struct {
     Manifest manifest;
     int likely_launches;
     int64_t likely_workspace_bytes;
+    int64_t likely_live_bytes; /* the most of it that is in use at once */
 } Program;
 
 Program *build_program(Graph *graph, const Backend *backend);

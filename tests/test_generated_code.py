@@ -71,9 +71,12 @@ def test_winograd_is_a_choice_of_the_default_level(cli, save, flags, expected):
     assert ("@winograd" in listing) == expected
 
 
+def summary(cli, model, *flags):
+    return json.loads(cli("compile", model, *flags, "--json", "-o", model.with_suffix(".so")).stdout)
+
+
 def workspace(cli, model, *flags):
-    done = cli("compile", model, *flags, "--json", "-o", model.with_suffix(".so"))
-    return json.loads(done.stdout)["workspace_bytes"]
+    return summary(cli, model, *flags)["workspace_bytes"]
 
 
 TENSOR_BYTES = 64 * 256 * 4
@@ -84,6 +87,17 @@ def test_a_chain_of_products_takes_turns_between_two_buffers(cli, save):
     model = save(f"(float[64, 256] t0) => (float[] t8) {{{layers}}}", w=(256, 256))
     assert workspace(cli, model) == 2 * TENSOR_BYTES
     assert workspace(cli, model, "--disable", "reuse-memory") == 7 * TENSOR_BYTES
+
+
+def test_the_summary_has_the_peak_of_live_bytes(cli, save):
+    """Side by side, the four wide tensors are alive together. In turn, one is, beside the narrow ones."""
+    wide = " ".join(f"a{i} = MatMul(x, w{i})" for i in range(4))
+    narrow = " ".join(f"b{i} = MatMul(a{i}, down)" for i in range(4))
+    graph = f"(float[64, 16] x) => (float[] y) {{{wide} {narrow} y = Concat<axis = 0>(b0, b1, b2, b3)}}"
+    model = save(graph, down=(256, 16), **{f"w{i}": (16, 256) for i in range(4)})
+    assert TENSOR_BYTES <= summary(cli, model)["live_bytes"] <= 1.25 * TENSOR_BYTES
+    unordered = summary(cli, model, "-O1", "--disable", "reuse-memory")
+    assert 4 * TENSOR_BYTES <= unordered["live_bytes"] <= 4.0625 * TENSOR_BYTES
 
 
 def test_unfused_maps_run_in_place(cli, save):
