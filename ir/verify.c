@@ -11,7 +11,7 @@
  *   7. `acc` is only in a result, a score or a weight, never in a map's, and is of the node's acc_type.
  *   8. A load has the type of its tensor, and an INDEX for each axis. Nothing is of the kernel language.
  *   9. Each param and result of the body has a port, which describes it. An input's axes are constants or
- * symbols.
+ * symbols. The states are the last inputs and outputs, in pairs.
  *
  * Sizes that a run-time check ties together stay different expressions, so two sizes fail to fit only if they
  * provably differ. */
@@ -247,6 +247,19 @@ static void verify_ports(Verifier *v, Ports ports, Values values)
     }
 }
 
+static void verify_states(const Graph *graph)
+{
+    int states = state_count(graph);
+    for (int i = 1; i <= states || i <= graph->outputs.count; i++) {
+        const Port *past = i <= states ? &graph->inputs.at[graph->inputs.count - i] : &(Port){0};
+        const Port *present =
+            i <= graph->outputs.count ? &graph->outputs.at[graph->outputs.count - i] : &(Port){0};
+        if ((i <= states && past->role == PORT_ORDINARY) || past->role != present->role ||
+            past->moved_axis != present->moved_axis)
+            fail("the states are not the last inputs and outputs, in pairs");
+    }
+}
+
 static void verify_body(void *verifier)
 {
     Verifier *v = verifier;
@@ -260,6 +273,7 @@ static void verify_body(void *verifier)
     verify_ports(v, graph->inputs, graph->body->params);
     verify_region(v, graph->body);
     verify_ports(v, graph->outputs, graph->body->results);
+    verify_states(graph);
 }
 
 static const char *describe(const Node *node, int number)

@@ -33,8 +33,8 @@ static void *place_output(nnc_abi_call *call, int64_t index, const int64_t *shap
     size_t ordinary = context->model->output_count;
     if ((size_t)index >= ordinary) {
         void *data = NULL;
-        return record(context, nnc_place_state(context, (size_t)index - ordinary, shape, &data)) ? data
-                                                                                                 : NULL;
+        record(context, nnc_place_state(context, (size_t)index - ordinary, shape, &data));
+        return data;
     }
     bool placed = record(context, nnc_place_output(context, (size_t)index, shape));
     return placed ? context->outputs[index].tensor.data : NULL;

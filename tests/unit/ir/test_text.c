@@ -17,7 +17,7 @@ static const char everything[] =
     "metadata \"a \\\"key\\\"\" \"two\\x0alines\\\\\"\n"
     "input %0 \"x\": f32[batch, 8]\n"
     "input %1 \"ids\": i64[\"past + 1\"] limit 30522\n"
-    "input %2 \"nibbles\": u8[2] as u4[3]\n"
+    "input %2 \"nibbles\": u8[2] as u4[3] state\n"
     "%3 = const f32[8] {1, -0, 0.1, 1e+10, inf, nan, -nan, 0x7f800001}\n"
     "%4 = matmul f32[batch, 4] $0 = acc + %3[i1]; $0 * tanh($0) @ Gemm \"fc\", Tanh \"\"\n"
     "    %0\n"
@@ -45,7 +45,8 @@ static const char everything[] =
     "%12 = norm(centred, epsilon=1e-05) f64[3]\n"
     "    [3] select(i0 < 1, f64(0.1), 2.0)\n"
     "output \"y\" %11 axes [\"batch\", _, \"one\"]\n"
-    "output \"z\" %6\n";
+    "output \"z\" %6\n"
+    "output \"kept\" %2 as u4[3] state\n";
 
 TEST(every_construct_prints_as_it_was_read)
 {

@@ -36,6 +36,8 @@ TEST(operations_must_fit_their_fields)
         {"n = loop(conditional) 3 {\nyield\n}", "a scalar bool to be carried first"},
         {"%y, n = loop f32[3, 2] 3 {\nyield %x\n}", "f32[2, 3] cannot become f32[2]"},
         {"output \"y\" %x as f32[3, 2]", "port y does not describe its value"},
+        {"output \"y\" %x state", "the states are not"},
+        {"input %y \"y\": f32[2] appends 0\noutput \"z\" %y state", "the states are not"},
         {"input %y \"y\": f32[n + 1]", "n + 1 is not a symbol"},
     };
     for (int i = 0; i < LENGTH(cases); i++)

@@ -5,7 +5,9 @@
 
 #include "codegen/codegen.h"
 #include "ir/build.h"
+#include "ir/text.h"
 #include "support/file.h"
+#include "support/text.h"
 
 static Value *add_input(Graph *graph, Port port)
 {
@@ -56,6 +58,55 @@ const char *compile_lookup(void)
     Value *table = constant(F32, TUPLE(rows), entries);
     Value *found = map(shape, ex_load(table, TUPLE(ex_clamp(id, ex_index(0), ex_plus(rows, -1)))));
     return compile(graph, VALUES_OF(found), (const char *[]){"found"});
+}
+
+const char *compile_recorder(int64_t most)
+{
+    Graph *graph = parse_graph(format("symbol count 0..%1$d\n"
+                                      "symbol length 0..%1$d\n"
+                                      "input %%x \"x\": i32[2, count]\n"
+                                      "input %%log \"log\": i32[length, 2] appends 1\n"
+                                      "input %%total \"total\": i32[2] state\n"
+                                      "%%longer = concat i32[length + count, 2]\n"
+                                      "    %%log\n"
+                                      "    [count, 2] %%x[i1, i0]\n"
+                                      "%%larger = reduce(combine=add) i32[2] acc + %%total[i0]\n"
+                                      "    %%x\n"
+                                      "check(message=\"negative\") [2, count] 0 <= %%x[i0, i1]\n"
+                                      "    [2, count] 0\n"
+                                      "    [2, count] 0\n"
+                                      "%%sums = reduce(combine=add) i32[2]\n"
+                                      "    [2, length + count] %%longer[i1, i0]\n"
+                                      "output \"sums\" %%sums\n"
+                                      "output \"longer\" %%longer appends 1\n"
+                                      "output \"larger\" %%larger state\n",
+                                      most ? (int)most : INT32_MAX));
+    const char *path = temporary_file(NULL);
+    generate_code(graph, &(CodegenOptions){.tuned_kernels = true, .reuse_memory = true}, path);
+    return path;
+}
+
+nnc_status record(nnc_context *context, int64_t first, int64_t count)
+{
+    int32_t *data = NEW_ARRAY(int32_t, 2 * count);
+    for (int64_t i = 0; i < count; i++) {
+        data[i] = (int32_t)(first + i);
+        data[count + i] = 2 * data[i];
+    }
+    nnc_tensor x = {NNC_INT32, 2, {2, count}, data}, sums = {0};
+    nnc_status status = nnc_run(context, &x, 1, &sums, 1, NULL);
+    CU_ASSERT(status != NNC_OK || ((int32_t *)sums.data)[1] == (first + count) * (first + count - 1));
+    return status;
+}
+
+bool has_recorded(nnc_context *context, int64_t length)
+{
+    nnc_tensor state = {0};
+    bool right = nnc_state_get(context, LOG_STATE, &state) == NNC_OK && state.shape[1] == length;
+    for (int64_t i = 0; right && i < length; i++)
+        right = ((int32_t *)state.data)[i] == i && ((int32_t *)state.data)[length + i] == 2 * i;
+    return right && nnc_state_get(context, TOTAL_STATE, &state) == NNC_OK &&
+           ((int32_t *)state.data)[1] == length * (length - 1);
 }
 
 static void free_model(void *model)

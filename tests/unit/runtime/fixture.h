@@ -17,6 +17,18 @@ const char *compile_layers(int64_t most_rows, float scale);
 /* Input ids [count], int64. Output found [count] = 10 * ids, looked up in a table of TABLE_ROWS. */
 const char *compile_lookup(void);
 
+/* Input x [2, count], int32. State LOG_STATE [2, length] has each x appended, with `length` and `count` up to
+ * `most` (0 for no bound). State TOTAL_STATE [2] adds up x's rows. Output sums [2], of the log's rows. A run
+ * with a negative element fails after it has written both states. */
+enum { LOG_STATE, TOTAL_STATE };
+const char *compile_recorder(int64_t most);
+
+/* Runs on the numbers from `first` on, and their doubles. */
+nnc_status record(nnc_context *context, int64_t first, int64_t count);
+
+/* Whether both states are those of the numbers below `length`. */
+bool has_recorded(nnc_context *context, int64_t length);
+
 nnc_model *load_model(const char *path);
 nnc_context *open_context(const nnc_model *model, nnc_context_options options);
 

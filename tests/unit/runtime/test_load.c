@@ -164,6 +164,24 @@ TEST(a_descriptor_that_points_outside_itself_is_refused)
     }
 }
 
+TEST(states_that_do_not_match_their_ports_are_refused)
+{
+    const char *path = compile_recorder(0);
+    for (int fault = 0; fault < 5; fault++) {
+        Copy copy = copy_of(path);
+        nnc_abi_descriptor *descriptor = copy.descriptor;
+        nnc_abi_port *outputs = first_item(&copy, descriptor->outputs);
+        switch (fault) {
+        case 0: descriptor->states.count = 4; break;
+        case 1: *(int32_t *)first_item(&copy, descriptor->states) = 2; break;
+        case 2: outputs[2].dtype = NNC_INT8; break;
+        case 3: outputs[1].axes.count = 1; break;
+        case 4: ((nnc_abi_symbol *)first_item(&copy, descriptor->symbols))->start = 2; break;
+        }
+        ASSERT_FAILS(try_copy(seal(&copy)), NNC_ERROR_ARTIFACT, "damaged");
+    }
+}
+
 TEST(what_is_too_new_or_for_another_machine_says_so)
 {
     const char *path = compile_layers(0, 1);

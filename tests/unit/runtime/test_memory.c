@@ -101,6 +101,59 @@ TEST(each_allocation_may_fail)
     CU_ASSERT(failures >= 3);
 }
 
+static int allocations_to_record(nnc_context *context, int64_t first, int64_t end)
+{
+    int earlier = allocations;
+    for (int64_t i = first; i < end; i++)
+        CU_ASSERT_EQUAL(record(context, i, 1), NNC_OK);
+    return allocations - earlier;
+}
+
+TEST(a_state_that_appends_moves_rarely_and_after_a_reset_never)
+{
+    nnc_context *context = one_thread(load_model(compile_recorder(0)));
+    CU_ASSERT(allocations_to_record(context, 0, 2) > 0);
+    CU_ASSERT(allocations_to_record(context, 2, 4000) <= 10);
+    CU_ASSERT_EQUAL(nnc_context_reset(context), NNC_OK);
+    CU_ASSERT_EQUAL(allocations_to_record(context, 0, 4000), 0);
+    CU_ASSERT(has_recorded(context, 4000));
+    ASSERT_FAILS(nnc_context_prepare(context), NNC_ERROR_ARGUMENT, "--dim");
+}
+
+TEST(preparing_keeps_bounded_states_and_gives_them_all_their_room)
+{
+    nnc_context *context = one_thread(load_model(compile_recorder(500)));
+    CU_ASSERT_EQUAL(record(context, 0, 5), NNC_OK);
+    CU_ASSERT_EQUAL(nnc_context_prepare(context), NNC_OK);
+    int earlier = allocations;
+    CU_ASSERT_EQUAL(allocations_to_record(context, 5, 500), 0);
+    CU_ASSERT(record(context, 500, 500) == NNC_OK && allocations == earlier);
+    ASSERT_FAILS(record(context, 1000, 1), NNC_ERROR_ARGUMENT, "has reached 1000");
+    CU_ASSERT(has_recorded(context, 1000));
+}
+
+TEST(no_failed_allocation_loses_a_state)
+{
+    const nnc_model *model = load_model(compile_recorder(0));
+    int failures = 0;
+    for (int nth = 1; nth < 10; nth++) {
+        nnc_context *context = one_thread(model);
+        int64_t length = 0;
+        doomed = allocations + nth;
+        for (int64_t count = 1; count < 1000; count *= 5) {
+            nnc_status status = record(context, length, count);
+            CU_ASSERT(status == NNC_OK || status == NNC_ERROR_MEMORY);
+            length += status == NNC_OK ? count : 0;
+            failures += status != NNC_OK;
+        }
+        nnc_tensor large = {NNC_INT32, 2, {2, 1 << 14}, NEW_ARRAY(int32_t, 2 << 14)};
+        doomed = allocations + 1;
+        CU_ASSERT_EQUAL(nnc_state_set(context, LOG_STATE, &large), NNC_ERROR_MEMORY);
+        CU_ASSERT(has_recorded(context, length));
+    }
+    CU_ASSERT(failures >= 4);
+}
+
 TEST(a_buffer_keeps_what_it_is_asked_to_and_moves_rarely)
 {
     Buffer buffer = {0};
