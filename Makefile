@@ -9,6 +9,7 @@
 #   make fuzz          fuzz the model, .npy and .npz readers for FUZZ_SECONDS each; or fuzz-model, and so on
 #   make scale         measure how time and memory grow with nodes and weights; also takes ARGS
 #   make bench         race against ONNX Runtime and OpenVINO; ARGS=--help lists the options
+#   make cost          measure compiling, loading and memory on real models; also takes ARGS
 #   make check-models  compare real models with ONNX Runtime; also takes ARGS
 
 BUILD ?= build
@@ -21,14 +22,14 @@ PACKAGES := build-essential cmake ninja-build pkg-config llvm-19-dev lld-19 libp
 	clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev
 APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 
-C_FOLDERS := support ir frontend transforms codegen runtime cli python tests examples
+C_FOLDERS := support ir frontend transforms codegen runtime cli python tests examples bench
 C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]')
 
 # ONNX Runtime reports usage to its makers unless told not to.
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: build deps packages demo test test-full test-gcc test-clang test-sanitized gcc-build lint format \
-	fuzz fuzz-build scale bench check-models clean
+	fuzz fuzz-build scale bench cost check-models clean
 .NOTPARALLEL:
 
 # $(call cmake,FOLDER,OPTIONS). A folder that was configured earlier keeps its generator.
@@ -145,6 +146,9 @@ scale: build .venv/ready
 
 bench: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.race $(ARGS)
+
+cost: build .venv-bench/ready
+	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.cost $(ARGS)
 
 check-models: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.check $(ARGS)

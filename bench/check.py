@@ -52,7 +52,8 @@ def judge(verdict: Verdict, feeds: list[Feed], expected: Answers, options: argpa
     with tempfile.TemporaryDirectory() as scratch:
         artifact = Path(scratch, "model.so")
         start = time.perf_counter()
-        engines.compile_model(verdict.model.fetch(), artifact, [verdict.level, *shlex.split(options.flags)])
+        flags = [verdict.level, *verdict.model.flags, *shlex.split(options.flags)]
+        engines.compile_model(verdict.model.fetch(), artifact, flags)
         verdict.compile_seconds = time.perf_counter() - start
         first, *others = options.threads
         actual = answers(engines.load_nnc, Setup(artifact, first), feeds)

@@ -1,5 +1,7 @@
 """The engines behind one call, each set up to do its best in float32, and how their answers are compared."""
 
+import functools
+import importlib
 import math
 import os
 import subprocess
@@ -8,16 +10,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bench.inputs import Array, Feed
-from bench.models import ROOT
+from bench.inputs import CACHE, Array, Feed
+from bench.models import ROOT, Model
 
 BUILD = Path(os.environ.get("NNC_BUILD") or ROOT / "build").resolve()
 TOLERANCE = 1e-4
 
 Run = Callable[[Feed], Sequence[Array]]
+Step = Callable[[], Sequence[Array]]
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -32,12 +36,52 @@ class Setup:
     shapes: Shapes | None = None  # If given, the only input shapes that the engine has to serve.
 
 
-def load_nnc(setup: Setup) -> Run:
-    sys.path.insert(0, str(BUILD / "python"))
-    import nnc
+class Stateful:
+    """Gives a model that keeps its cache the inputs and outputs of one that does not."""
 
-    model = nnc.load(str(setup.path), threads=setup.threads)
-    return lambda feed: model.run(None, feed)
+    def __init__(self, model: Any) -> None:
+        self.states = [state.name for state in model.get_states()]
+        self.context, self.spare = model.context(), model.context()
+
+    def __call__(self, feed: Feed) -> Sequence[Array]:
+        outputs = self.rewind(self.context, feed)()
+        return [*outputs, *map(self.context.get_state, self.states)]
+
+    def rewind(self, context: Any, feed: Feed) -> Step:
+        for name in self.states:
+            context.set_state(name, feed[name])
+        inputs = {name: array for name, array in feed.items() if name not in self.states}
+        return functools.partial(context.run, None, inputs)
+
+    def prepare(self, feed: Feed) -> Step:
+        """Rewinding leaves the state in the processor's caches. A whole step in another context then pushes
+        it out again, just as far as a peer's previous step does to the peer's."""
+        step = self.rewind(self.context, feed)
+        self.rewind(self.spare, feed)()
+        return step
+
+
+def prepare_step(run: Run, feed: Feed) -> Step:
+    """Returns the part of one run that is to be timed."""
+    return run.prepare(feed) if isinstance(run, Stateful) else functools.partial(run, feed)
+
+
+@functools.cache
+def library(engine: str) -> Any:
+    """What an engine needs before it sees a model. OpenVINO opens its processor plug-in on first use."""
+    if engine == "nnc":
+        sys.path.insert(0, str(BUILD / "python"))
+    module = importlib.import_module(engine)
+    if engine != "openvino":
+        return module
+    core = module.Core()
+    core.get_property("CPU", "FULL_DEVICE_NAME")
+    return core
+
+
+def load_nnc(setup: Setup) -> Run:
+    model = library("nnc").load(str(setup.path), threads=setup.threads)
+    return Stateful(model) if model.get_states() else lambda feed: model.run(None, feed)
 
 
 def dimension_sizes(path: Path, shapes: Shapes) -> dict[str, int]:
@@ -53,8 +97,7 @@ def dimension_sizes(path: Path, shapes: Shapes) -> dict[str, int]:
 
 
 def load_onnxruntime(setup: Setup, optimize: bool = True) -> Run:
-    import onnxruntime
-
+    onnxruntime = library("onnxruntime")
     levels = onnxruntime.GraphOptimizationLevel
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimize else levels.ORT_DISABLE_ALL
@@ -72,9 +115,7 @@ def load_reference(setup: Setup) -> Run:
 
 
 def load_openvino(setup: Setup) -> Run:
-    import openvino
-
-    core = openvino.Core()
+    core = library("openvino")
     model = core.read_model(setup.path)
     if setup.shapes:
         model.reshape({name: list(shape) for name, shape in setup.shapes.items()})
@@ -107,6 +148,16 @@ def compile_model(path: Path, artifact: Path, flags: Sequence[str]) -> None:
     nnc_command("compile", path, "-o", artifact, "--no-cache", "--quiet", *flags)
 
 
+def shape_flags(model: Model, shapes: Shapes) -> list[str]:
+    """A state has to grow, so its shape cannot be fixed."""
+    return [
+        word
+        for name, shape in shapes.items()
+        if not (model.stateful and name.startswith(CACHE))
+        for word in ("--shape", f"{name}={','.join(map(str, shape))}")
+    ]
+
+
 def version(engine: str) -> str:
     return nnc_command("--version").split()[1] if engine == "nnc" else metadata.version(engine)
 
@@ -122,3 +173,10 @@ def relative_error(actual: Array, expected: Array) -> float:
 
 def worst_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     return max(map(relative_error, actual, expected)) if len(actual) == len(expected) else math.inf
+
+
+def checked_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
+    error = worst_error(actual, expected)
+    if error > TOLERANCE:
+        raise EngineError(f"wrong answer: error {error:.1e}")
+    return error

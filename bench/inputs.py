@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+CACHE = "past_key_values."
+
 Array = NDArray[Any]
 Feed = dict[str, Array]
 Sizes = Mapping[str, int]
@@ -68,7 +70,7 @@ def mask(axis: str) -> Input:
 def cache(layers: int, heads: int, **length_of_part: int | str) -> dict[str, Input]:
     """A key-value cache under Optimum's names. Its parts are `only`, or `decoder` and `encoder`."""
     return {
-        f"past_key_values.{layer}.{part}.{kind}".replace(".only", ""): normal("batch", heads, length, 64)
+        f"{CACHE}{layer}.{part}.{kind}".replace(".only", ""): normal("batch", heads, length, 64)
         for layer in range(layers)
         for part, length in length_of_part.items()
         for kind in ("key", "value")

@@ -11,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.inputs import Feed, Input, Sizes, cache, floats, indices, lengths, mask, normal, positions
+from bench.inputs import CACHE, Feed, Input, Sizes, cache, floats, indices, lengths, mask, normal, positions
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = Path(os.environ.get("NNC_MODELS_DIR") or Path.home() / ".cache/nnc-models")
@@ -31,23 +31,47 @@ class Model:
     inputs: Mapping[str, Input]
     sizes: Sequence[Sizes]  # Races use the first. Exporters trace the last, so it holds no 0 or 1.
     trained: bool = True
+    label: str = ""  # for charts, in place of the name
+    variant_of: str = ""  # the model whose file this one uses
+    stateful: bool = False  # nnc keeps the key-value cache in its context
+    real_cache: bool = False  # for a model that would magnify rounding errors on a cache of random numbers
+
+    @property
+    def file(self) -> str:
+        return self.variant_of or self.name
+
+    @property
+    def flags(self) -> list[str]:
+        """What nnc always compiles it with."""
+        return ["--state", f"{CACHE}*=present.*"] if self.stateful else []
 
     @property
     def title(self) -> str:
         return self.name if self.trained else f"{self.name} (random weights)"
 
-    def feed(self, sizes: Sizes) -> Feed:
+    def random_feed(self, sizes: Sizes) -> Feed:
         random = np.random.default_rng(0)
         return {name: spec.make(random, sizes) for name, spec in self.inputs.items()}
 
+    def feed(self, sizes: Sizes) -> Feed:
+        return self.random_feed(sizes) | (self.prefill(sizes) if self.real_cache and sizes["past"] else {})
+
+    def prefill(self, sizes: Sizes) -> Feed:
+        """The cache that the model itself makes of some random tokens."""
+        import onnxruntime
+
+        prompt = self.random_feed({**sizes, "seq": sizes["past"], "past": 0})
+        _, *present = onnxruntime.InferenceSession(self.fetch()).run(None, prompt)
+        return dict(zip((name for name in prompt if name.startswith(CACHE)), present, strict=True))
+
     def fetch(self) -> Path:
         """Returns the ONNX file, making it if need be. Its folder appears whole or not at all."""
-        folder = FOLDER / self.name
+        folder = FOLDER / self.file
         if not folder.exists():
             print(f"Fetching {self.title}", file=sys.stderr)
             FOLDER.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".", dir=FOLDER) as scratch:
-                draft = Path(scratch, self.name)
+                draft = Path(scratch, self.file)
                 draft.mkdir()
                 self.source(self, draft / "model.onnx")
                 draft.rename(folder)
@@ -65,7 +89,7 @@ def published(repository: str, file: str) -> Source:
 
 def exported(model: Model, path: Path) -> None:
     """PyTorch gets a process of its own, so that none of its memory or threads stay for the timings."""
-    command = [sys.executable, "-m", "bench.export", model.name, str(path.resolve())]
+    command = [sys.executable, "-m", "bench.export", model.file, str(path.resolve())]
     subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
 
 
@@ -117,18 +141,20 @@ PIPER = {
     "input_lengths": lengths("phonemes"),
     "scales": floats(0, 1, 0),  # noise, length, noise in the durations
 }
+MINILM = published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 PIPER_VOICE = published("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+GPT2 = Model("gpt2", exported, decoder(50257, layers=12, heads=12), STEPS, label="GPT-2 step")
 
 MODELS = {
     model.name: model
     for model in (
         Model("mlp", exported, {"input": normal("batch", 64)}, grid("batch", (1,), (37,)), trained=False),
-        Model("minilm", published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), BERT, SENTENCES),
-        Model("resnet18", exported, IMAGE, BATCHES),
-        Model("resnet50", exported, IMAGE, BATCHES),
-        Model("mobilenet_v2", exported, IMAGE, BATCHES, trained=False),
-        Model("efficientnet_b0", exported, IMAGE, BATCHES, trained=False),
-        Model("vit_base", exported, {"pixel_values": IMAGE["input"]}, BATCHES),
+        Model("minilm", MINILM, BERT, SENTENCES, label="MiniLM"),
+        Model("resnet18", exported, IMAGE, BATCHES, label="ResNet-18"),
+        Model("resnet50", exported, IMAGE, BATCHES, label="ResNet-50"),
+        Model("mobilenet_v2", exported, IMAGE, BATCHES, trained=False, label="MobileNetV2"),
+        Model("efficientnet_b0", exported, IMAGE, BATCHES, trained=False, label="EfficientNet-B0"),
+        Model("vit_base", exported, {"pixel_values": IMAGE["input"]}, BATCHES, label="ViT-base"),
         Model("dinov2_small", exported, ANY_IMAGE, grid("batch height width", (1, 224, 224), (2, 154, 266))),
         Model("detr", exported, ANY_IMAGE, grid("batch height width", (1, 480, 640), (2, 250, 333))),
         Model(
@@ -140,7 +166,8 @@ MODELS = {
         ),
         Model("bert_base", exported, BERT, SENTENCES),
         Model("minilm_optimized", optimized_minilm, BERT, SENTENCES),
-        Model("gpt2", exported, decoder(50257, layers=12, heads=12), STEPS),
+        GPT2,
+        replace(GPT2, name="gpt2_state", label="GPT-2 step, --state", variant_of="gpt2", stateful=True),
         Model(
             "t5_encoder",
             exported,
@@ -172,19 +199,21 @@ MODELS = {
         Model("mobilenet_v3", exported, IMAGE, BATCHES, trained=False),
         Model("inception_v3", exported, image(299), BATCHES, trained=False),
         Model("deeplab_v3", exported, image(320), BATCHES, trained=False),
-        Model("smollm2", exported, decoder(49152, layers=30, heads=3), STEPS),
+        Model("smollm2", exported, decoder(49152, layers=30, heads=3), STEPS, real_cache=True),
         Model("resnext50", exported, IMAGE, BATCHES, trained=False),
         Model("r3d_18", exported, {"input": normal("batch", 3, 8, 112, 112)}, BATCHES, trained=False),
     )
 }
 
 GROUPS = {
-    "headline": ["resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "minilm", "vit_base", "gpt2"],
+    "headline": [
+        *("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0"),
+        *("minilm", "vit_base", "gpt2", "gpt2_state"),
+    ],
     "holdout1": ["convnext_tiny", "densenet121", "shufflenet_v2", "regnet_y_800mf", "unet"],
     "holdout2": ["swin_tiny", "mobilenet_v3", "inception_v3", "deeplab_v3", "smollm2"],
 }
 GROUPS["wider"] = [name for name in MODELS if not any(name in group for group in GROUPS.values())]
-GROUPS["all"] = list(MODELS)
 
 
 def describe(sizes: Sizes) -> str:
@@ -192,10 +221,11 @@ def describe(sizes: Sizes) -> str:
 
 
 def add_models_option(parser: argparse.ArgumentParser, default: str) -> None:
-    choices = f"the groups {', '.join(GROUPS)}, or the models {', '.join(MODELS)}"
+    groups = GROUPS | {"all": list(MODELS)}
+    choices = f"the groups {', '.join(groups)}, or the models {', '.join(MODELS)}"
 
     def parse(text: str) -> list[Model]:
-        names = dict.fromkeys(name for word in text.split(",") for name in GROUPS.get(word, [word]))
+        names = dict.fromkeys(name for word in text.split(",") for name in groups.get(word, [word]))
         try:
             return [MODELS[name] for name in names]
         except KeyError as unknown:

@@ -6,24 +6,23 @@ short bursts, and a speed-up is the median of the rounds' ratios. Run nothing el
 
 import argparse
 import json
-import platform
-import re
 import shlex
-import statistics
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from bench import engines
-from bench.engines import TOLERANCE, EngineError, Setup, Shapes
-from bench.inputs import Array, Feed, Sizes
-from bench.models import Model, add_models_option, describe
-from bench.options import count, counts
-from bench.table import markdown
+from bench import engines, results
+from bench.engines import EngineError, Setup, Shapes
+from bench.inputs import Array, Feed
+from bench.machine import Gauge, processor
+from bench.models import Model, add_models_option
+from bench.options import add_engines_option, count, counts
+from bench.results import Json, Race, Result
+from bench.table import print_row
+from bench.work import count_work
 from bench.worker import Worker
 
 
@@ -31,239 +30,135 @@ from bench.worker import Worker
 class Entrant:
     name: str
     engine: str
-    flags: Sequence[str] = ()
-
-
-@dataclass
-class Result:
-    seconds: list[float] = field(default_factory=list)  # one for each round; none after a failure
-    error: float | None = None
-    failure: str | None = None
-
-    @property
-    def latency_ms(self) -> float | None:
-        return 1000 * statistics.median(self.seconds) if self.seconds else None
-
-    def speedup_over(self, other: "Result") -> float | None:
-        if not (self.seconds and other.seconds):
-            return None
-        return statistics.median(b / a for a, b in zip(self.seconds, other.seconds, strict=True))
-
-    @contextmanager
-    def recording_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except EngineError as failure:
-            self.seconds, self.failure = [], str(failure)
+    flags: Sequence[str]
+    static: bool  # whether it is told the input shapes in advance
 
 
 @dataclass(frozen=True)
-class Race:
-    model: Model
-    sizes: Sizes
-    threads: int
-    results: list[Result]  # one for each entrant
-
-    @property
-    def speedups(self) -> list[float | None]:
-        """The first entrant's speed over each of the others'."""
-        return [self.results[0].speedup_over(other) for other in self.results[1:]]
+class Course:
+    feed: Feed
+    expected: list[Array]
+    rounds: int
+    gauge: Gauge
 
 
-def check(worker: Worker, feed: Feed, expected: Sequence[Array], result: Result) -> None:
-    result.error = max(result.error or 0, engines.worst_error(worker.run(feed), expected))
-    if result.error > TOLERANCE:
-        raise EngineError(f"wrong answer: error {result.error:.1e}")
-
-
-def take_turns(lanes: list[tuple[Worker, Result]], feed: Feed, expected: list[Array], rounds: int) -> None:
+def take_turns(race: Race, workers: dict[str, Worker], course: Course) -> None:
     def still_in() -> list[tuple[Worker, Result]]:
-        return [(worker, result) for worker, result in lanes if not result.failure]
+        return [(workers[name], result) for name, result in race.results.items() if not result.failure]
 
     def check_all() -> None:
         for worker, result in still_in():
             with result.recording_failure():
-                check(worker, feed, expected, result)
+                error = engines.checked_error(worker.run(course.feed), course.expected)
+                result.error = max(result.error or 0, error)
 
     check_all()
-    for number in range(rounds):
+    for number in range(course.rounds):
+        race.peaks.append(course.gauge.measure(race.threads))
         for worker, result in still_in()[:: -1 if number % 2 else 1]:  # so that a steady drift cancels
             with result.recording_failure():
-                result.seconds.append(worker.burst(feed))
+                result.seconds.append(worker.burst(course.feed))
     check_all()
 
 
-def prepare(entrant: Entrant, path: Path, shapes: Shapes | None, artifact: Path) -> Path | EngineError:
-    """Returns the file that the entrant loads, or why there is none."""
+def prepare(entrant: Entrant, model: Model, shapes: Shapes, artifact: Path) -> Setup | EngineError:
+    """Returns what the entrant loads, or why there is nothing."""
     if entrant.engine != "nnc":
-        return path
-    flags = list(entrant.flags)
-    for name, shape in (shapes or {}).items():
-        flags += ["--shape", f"{name}={','.join(map(str, shape))}"]
+        return Setup(model.fetch(), 1, shapes if entrant.static else None)
+    flags = [*model.flags, *entrant.flags, *engines.shape_flags(model, shapes if entrant.static else {})]
     try:
-        engines.compile_model(path, artifact, flags)
+        engines.compile_model(model.fetch(), artifact, flags)
     except EngineError as failure:
         return failure
-    return artifact
+    return Setup(artifact, 1)
 
 
-def race_model(model: Model, entrants: list[Entrant], options: argparse.Namespace) -> Iterator[Race]:
-    path = model.fetch()
+def race_model(
+    model: Model, entrants: list[Entrant], gauge: Gauge, options: argparse.Namespace
+) -> Iterator[Race]:
     sizes = {name: options.batch if name == "batch" else size for name, size in model.sizes[0].items()}
     feed = model.feed(sizes)
-    shapes = {name: array.shape for name, array in feed.items()} if options.static else None
-    with Worker(engines.load_reference, Setup(path, threads=1)) as reference:
-        expected = reference.run(feed)
+    shapes = {name: array.shape for name, array in feed.items()}
+    work = count_work(model.fetch(), feed)
+    with Worker(engines.load_reference, Setup(model.fetch(), threads=1)) as reference:
+        course = Course(feed, reference.run(feed), options.rounds, gauge)
     with tempfile.TemporaryDirectory() as scratch:
-        files = [prepare(each, path, shapes, Path(scratch, f"{i}.so")) for i, each in enumerate(entrants)]
+        setups = [prepare(each, model, shapes, Path(scratch, f"{i}.so")) for i, each in enumerate(entrants)]
         for threads in options.threads:
-            print(f"Racing {model.name} with {threads} thread(s)", file=sys.stderr)
-            results = [Result(failure=None if isinstance(file, Path) else str(file)) for file in files]
+            race = Race(model, sizes, work, threads, {entrant.name: Result() for entrant in entrants})
             with ExitStack() as stack:
-                lanes = [
-                    (
-                        stack.enter_context(
-                            Worker(engines.LOADERS[each.engine], Setup(file, threads, shapes))
-                        ),
-                        result,
-                    )
-                    for each, file, result in zip(entrants, files, results, strict=True)
-                    if isinstance(file, Path)
-                ]
-                take_turns(lanes, feed, expected, options.rounds)
-            yield Race(model, sizes, threads, results)
+                workers = {}
+                for entrant, setup in zip(entrants, setups, strict=True):
+                    if isinstance(setup, EngineError):
+                        race.results[entrant.name].failure = str(setup)
+                    else:
+                        worker = Worker(engines.LOADERS[entrant.engine], replace(setup, threads=threads))
+                        workers[entrant.name] = stack.enter_context(worker)
+                take_turns(race, workers, course)
+            yield race
 
 
-def geometric_means(races: list[Race], threads: int) -> list[float | None]:
-    """A mean with a failed race in it is None, so that dropping out never improves one."""
-    columns = zip(*(race.speedups for race in races if race.threads == threads), strict=True)
-    return [None if None in column else statistics.geometric_mean(column) for column in columns]
-
-
-def processor() -> str:
-    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    if "model name" not in facts:
-        return platform.machine()
-    details = [f"{key} {facts[key]}" for key in ("cpu family", "model") if key in facts]
-    details += [name for name in ("avx2", "avx512f") if name in facts.get("flags", "").split()]
-    return f"{facts['model name']} ({', '.join(details)})"
-
-
-def as_table(races: list[Race], entrants: list[Entrant], options: argparse.Namespace) -> str:
-    def cell(value: float | None, style: str) -> str:
-        return "failed" if value is None else format(value, style)
-
-    names = [entrant.name for entrant in entrants]
-    header = ["Model", "Size", "Threads", *(f"{name}, ms" for name in names)]
-    header += [*(f"Over {name}" for name in names[1:]), "Error"]
-    rows = []
-    for threads in options.threads:
-        rows += [
-            [
-                race.model.title,
-                describe(race.sizes),
-                str(threads),
-                *(cell(result.latency_ms, "#.4g") for result in race.results),
-                *(cell(speedup, ".2f") for speedup in race.speedups),
-                cell(race.results[0].error, ".1e"),
-            ]
-            for race in races
-            if race.threads == threads
-        ]
-        means = (f"**{cell(mean, '.2f')}**" for mean in geometric_means(races, threads))
-        rows.append(["**Geometric mean**", "", str(threads), *[""] * len(names), *means, ""])
-    versions = dict.fromkeys(f"{each.engine} {engines.version(each.engine)}" for each in entrants)
-    return (
-        f"{processor()}; {', '.join(versions)}; float32; {options.rounds} rounds; "
-        f"{'shapes fixed' if options.static else 'shapes as in the file'}; "
-        f"nnc flags: {options.flags or 'none'}.\n"
-        f'"Over" is the speed of {names[0]} over another\'s; "Error" is its relative L2 error.\n\n'
-        + markdown(header, rows, text_columns=2)
-    )
-
-
-def as_json(races: list[Race], entrants: list[Entrant], options: argparse.Namespace) -> str:
-    names = [entrant.name for entrant in entrants]
-
-    def summary(race: Race) -> dict[str, Any]:
-        return {
-            "model": race.model.name,
-            "trained": race.model.trained,
-            "sizes": race.sizes,
-            "threads": race.threads,
-            "speedup_over": dict(zip(names[1:], race.speedups, strict=True)),
-            "engines": {
-                name: {"latency_ms": result.latency_ms, "failure": result.failure}
-                | ({} if result.failure else {"error": result.error, "rounds_s": result.seconds})
-                for name, result in zip(names, race.results, strict=True)
-            },
-        }
-
-    report = {
+def report(races: list[Race], entrants: list[Entrant], options: argparse.Namespace) -> Json:
+    return {
         "processor": processor(),
         "versions": {entrant.engine: engines.version(entrant.engine) for entrant in entrants},
         "flags": options.flags,
         "static": options.static,
-        "races": [summary(race) for race in races],
-        "geometric_means": {
-            threads: dict(zip(names[1:], geometric_means(races, threads), strict=True))
-            for threads in options.threads
-        },
+        "rounds": options.rounds,
+        "races": [results.race_json(race) for race in races],
+        "geometric_means": list(results.means_json(races)),
     }
-    return json.dumps(report, indent=2)
-
-
-def engine_names(text: str) -> list[str]:
-    names = list(dict.fromkeys(text.split(",")))
-    if not set(names) <= set(engines.LOADERS):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(engines.LOADERS)}")
-    return names
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
     add = parser.add_argument
     add_models_option(parser, "headline")
-    everyone = ",".join(engines.LOADERS)
-    add(
-        "--engines",
-        type=engine_names,
-        default=everyone,
-        help="the first is set against the others (%(default)s)",
-    )
+    add_engines_option(parser)
     add("--threads", type=counts, default="1,2", help="thread counts (%(default)s)")
     add("--rounds", type=count, default=20, help="turns for each engine (%(default)s)")
     add("--batch", type=count, default=1, help="batch size, where the model has one (%(default)s)")
     add("--static", action="store_true", help="tell every engine the input shapes in advance")
+    add("--specialized", action="store_true", help="also race nnc compiled for just these input shapes")
     add("--flags", default="", help="compile options for nnc, as in --flags=-O3")
     add("--variant", action="append", default=[], metavar="FLAGS", help="also race nnc with these instead")
     add("--control", action="store_true", help="also race the first engine against itself, to show the noise")
-    add("--json", action="store_true", help="print JSON, with every round")
-    return parser.parse_args()
+    add("--json", type=Path, metavar="FILE", help="also save the results here as they come, with every round")
+    options = parser.parse_args()
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {options.json.parent}")
+    return options
 
 
 def choose_entrants(options: argparse.Namespace) -> list[Entrant]:
-    entrants = [Entrant(name, name, shlex.split(options.flags)) for name in options.engines]
-    entrants += [Entrant(f"nnc [{flags}]", "nnc", shlex.split(flags)) for flags in options.variant]
+    flags = shlex.split(options.flags)
+    entrants = [Entrant(name, name, flags, options.static) for name in options.engines]
+    for variant in dict.fromkeys(options.variant):
+        entrants.append(Entrant(f"nnc [{variant}]", "nnc", shlex.split(variant), options.static))
+    if options.specialized:
+        entrants.append(Entrant("specialized", "nnc", flags, static=True))
     if options.control:
-        entrants.append(Entrant("control", entrants[0].engine, entrants[0].flags))
+        entrants.append(replace(entrants[0], name="control"))
     return entrants
 
 
 def main() -> int:
     options = parse_options()
     entrants = choose_entrants(options)
-    races = [race for model in options.models for race in race_model(model, entrants, options)]
-    print((as_json if options.json else as_table)(races, entrants, options))
-    failures = [
-        f"{entrant.name} failed on {race.model.name} with {race.threads} thread(s): {result.failure}"
-        for race in races
-        for entrant, result in zip(entrants, race.results, strict=True)
-        if result.failure
-    ]
-    for failure in failures:
-        print(failure, file=sys.stderr)
-    return 1 if failures else 0
+    gauge = Gauge()
+    races = []
+    print_row(results.header([entrant.name for entrant in entrants]))
+    for model in options.models:
+        for race in race_model(model, entrants, gauge, options):
+            races.append(race)
+            print_row(results.race_row(results.race_json(race)))
+            for name, result in race.results.items():
+                if result.failure:
+                    print(f"{name} failed on {model.name}: {result.failure}", file=sys.stderr)
+            if options.json:
+                options.json.write_text(json.dumps(report(races, entrants, options), indent=2) + "\n")
+    print(results.as_table(report(races, entrants, options)))
+    return int(any(result.failure for race in races for result in race.results.values()))
 
 
 if __name__ == "__main__":

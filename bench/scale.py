@@ -4,10 +4,8 @@ Each model is written into a temporary folder, compiled and run by the command, 
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,8 +16,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from bench.engines import BUILD, TOLERANCE, worst_error
+from bench.engines import TOLERANCE, worst_error
 from bench.table import markdown
+from bench.usage import Usage, run_command
 
 Matrix = NDArray[np.float64]
 Writer = Callable[[Path], None]
@@ -31,16 +30,9 @@ WIDE = 4096
 
 
 @dataclass(frozen=True)
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
-
-
-@dataclass(frozen=True)
 class Result:
-    compiling: Cost
-    running: Cost
+    compiling: Usage
+    running: Usage
     error: float
 
 
@@ -105,22 +97,6 @@ def write_heavy(folder: Path, gigabytes: float) -> None:
             last = add_node(graph, "Tanh", add_node(graph, "MatMul", last, tensor.name))
             y = np.tanh(y @ values)
     save(folder, graph, x, y, "batch")
-
-
-def run_command(folder: Path, *arguments: str) -> Cost:
-    """A child's peak memory is never below its parent's, so a small process in between measures it."""
-    measurer = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
-        "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    start = time.perf_counter()
-    command = [sys.executable, "-S", "-c", measurer, str(BUILD / "nnc"), *arguments, "--quiet"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    cpu_seconds, peak_kibibytes = done.stdout.split()
-    return Cost(time.perf_counter() - start, float(cpu_seconds), int(peak_kibibytes) * 1024)
 
 
 def measure(write: Writer, level: str = "-O2") -> Result:

@@ -1,5 +1,6 @@
 """Markdown tables that also read well in a terminal."""
 
+import sys
 from collections.abc import Sequence
 
 
@@ -13,3 +14,8 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns:
         return f"| {' | '.join(cells)} |"
 
     return "\n".join(map(line, (header, rule, *rows)))
+
+
+def print_row(row: Sequence[str]) -> None:
+    """Shows a row as soon as it is known, so that an interruption does not lose it."""
+    print(f"| {' | '.join(row)} |", file=sys.stderr)

@@ -3,16 +3,20 @@
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from multiprocessing.connection import Connection
-from typing import Any, Self
+from typing import Self, TypeVar
 
-from bench.engines import EngineError, Run, Setup
+from bench.engines import EngineError, Run, Setup, prepare_step
 from bench.inputs import Array, Feed
 
 BURST_SECONDS = 0.1
 IDLE_SECONDS = 0.02  # Several scheduler ticks, since other threads' time is only counted at a tick.
 PATIENCE_SECONDS = 1200
+
+Answer = TypeVar("Answer")
 
 
 def wait_until_idle() -> None:
@@ -25,29 +29,40 @@ def wait_until_idle() -> None:
     raise EngineError("its threads never go idle")
 
 
-def time_burst(run: Run, feed: Feed) -> float:
-    run(feed)  # Wakes the threads, and wins back the caches from the previous engine.
+@dataclass
+class Engine:
+    """What a task is given, in the worker's process. The model is loaded when it is first asked for."""
+
+    load: Callable[[Setup], Run]
+    setup: Setup
+
+    @cached_property
+    def run(self) -> Run:
+        return self.load(self.setup)
+
+
+def time_burst(engine: Engine, feed: Feed) -> float:
+    prepare_step(engine.run, feed)()  # Wakes the threads, and wins back the caches from the previous engine.
     seconds: list[float] = []
-    start = now = time.perf_counter()
-    while now - start < BURST_SECONDS:
-        before = now
-        run(feed)
-        now = time.perf_counter()
-        seconds.append(now - before)
+    total = 0.0
+    while total < BURST_SECONDS:
+        step = prepare_step(engine.run, feed)
+        start = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - start)
+        total += seconds[-1]
     return statistics.median(seconds)
 
 
-def run_once(run: Run, feed: Feed) -> Sequence[Array]:
-    return run(feed)
+def run_once(engine: Engine, feed: Feed) -> list[Array]:
+    return list(engine.run(feed))
 
 
-def serve(pipe: Connection, load: Callable[[Setup], Run], setup: Setup) -> None:
-    run = None
+def serve(pipe: Connection, engine: Engine) -> None:
     while True:
         task, feed = pipe.recv()
         try:
-            run = run or load(setup)
-            answer = task(run, feed)
+            answer = task(engine, feed)
             wait_until_idle()
         except Exception as error:
             answer = EngineError(str(error))
@@ -60,7 +75,7 @@ class Worker:
     def __init__(self, load: Callable[[Setup], Run], setup: Setup) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(far_end, load, setup), daemon=True)
+        self.process = context.Process(target=serve, args=(far_end, Engine(load, setup)), daemon=True)
         self.process.start()
         far_end.close()
 
@@ -73,19 +88,19 @@ class Worker:
         self.pipe.close()
 
     def run(self, feed: Feed) -> list[Array]:
-        return list(self._ask(run_once, feed))
+        return self.ask(run_once, feed)
 
     def burst(self, feed: Feed) -> float:
         """Returns the median seconds a run."""
-        return float(self._ask(time_burst, feed))
+        return self.ask(time_burst, feed)
 
-    def _ask(self, task: Callable[[Run, Feed], object], feed: Feed) -> Any:
+    def ask(self, task: Callable[[Engine, Feed], Answer], feed: Feed) -> Answer:
         try:
             self.pipe.send((task, feed))
             if not self.pipe.poll(PATIENCE_SECONDS):
                 self.process.kill()
                 raise EngineError(f"no answer in {PATIENCE_SECONDS} s")
-            answer = self.pipe.recv()
+            answer: Answer | EngineError = self.pipe.recv()
         except (EOFError, ConnectionError):
             self.process.join()
             raise EngineError(f"crashed with status {self.process.exitcode}") from None

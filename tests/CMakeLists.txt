@@ -27,3 +27,6 @@ nnc_unit_tests(codegen nnc_codegen nnc_transforms nnc_runtime)
 nnc_unit_tests(runtime nnc_codegen nnc_runtime)
 
 add_subdirectory(fuzz)
+
+# The benchmarks compile this themselves. Here it meets the warnings and the linter.
+add_library(bench_peak OBJECT ../bench/peak.c)

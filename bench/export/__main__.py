@@ -22,7 +22,7 @@ def export(model: Model, path: str) -> None:
         options = {"dynamic_shapes": (shapes,) if isinstance(recipe.module, Call) else shapes}
     torch.onnx.export(
         recipe.module.eval(),
-        tuple(torch.tensor(array) for array in model.feed(model.sizes[-1]).values()),
+        tuple(torch.tensor(array) for array in model.random_feed(model.sizes[-1]).values()),
         path,
         input_names=list(model.inputs),
         output_names=recipe.outputs,
