@@ -1,6 +1,5 @@
 #include "runtime/counter.h"
 
-#include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -14,20 +13,29 @@ enum {
     PAUSES_PER_CLOCK_READ = 64,
 };
 
+static void wake(Counter *counter)
+{
+    if (atomic_load(&counter->asleep) && atomic_exchange(&counter->asleep, 0))
+        syscall(SYS_futex, &counter->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
 void nnc_counter_add(Counter *counter, uint64_t amount)
 {
     atomic_fetch_add(&counter->value, amount);
-    if (atomic_load(&counter->asleep) && atomic_exchange(&counter->asleep, 0)) {
-        atomic_fetch_add(&counter->wakings, 1);
-        syscall(SYS_futex, &counter->wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-    }
+    wake(counter);
+}
+
+void nnc_counter_set(Counter *counter, uint64_t value)
+{
+    atomic_store(&counter->value, value);
+    wake(counter);
 }
 
 /* Returns the last value seen, which is below `target` if time ran out. */
-static uint64_t spin(Counter *counter, uint64_t target)
+static uint64_t spin(Counter *counter, uint64_t target, bool crowded)
 {
     for (int64_t start = 0, yielded = 0;;) {
-        for (int i = 0; i < PAUSES_PER_CLOCK_READ; i++) {
+        for (int i = 0; i < (crowded ? 1 : PAUSES_PER_CLOCK_READ); i++) {
             uint64_t value = atomic_load_explicit(&counter->value, memory_order_acquire);
             if (value >= target)
                 return value;
@@ -38,22 +46,21 @@ static uint64_t spin(Counter *counter, uint64_t target)
             start = yielded = now;
         if (now - start > SPIN_NS)
             return atomic_load(&counter->value);
-        if (now - yielded > YIELD_NS) {
+        if (crowded || now - yielded > YIELD_NS) {
             sched_yield();
             yielded = now;
         }
     }
 }
 
-uint64_t nnc_counter_await(Counter *counter, uint64_t target)
+uint64_t nnc_counter_await(Counter *counter, uint64_t target, bool crowded)
 {
-    uint64_t value = spin(counter, target);
+    uint64_t value = spin(counter, target, crowded);
     while (value < target) {
-        uint32_t wakings = atomic_load(&counter->wakings);
-        /* Either the adder sees this flag, or we see its sum. */
+        /* Either the writer sees this flag, or we see its value. */
         atomic_store(&counter->asleep, 1);
         if (atomic_load(&counter->value) < target)
-            syscall(SYS_futex, &counter->wakings, FUTEX_WAIT_PRIVATE, wakings, NULL, NULL, 0);
+            syscall(SYS_futex, &counter->asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
         value = atomic_load(&counter->value);
     }
     return value;
