@@ -15,7 +15,7 @@ typedef struct {
     void (*print)(const json_t *result);
 } Command;
 
-extern const Command compile_command, run_command, bench_command, compare_command;
+extern const Command compile_command, run_command, bench_command, compare_command, cache_command;
 
 /* Refuses an -o that would overwrite the model, mix with JSON, or put `binary` data on a terminal. */
 void check_output(const Options *options, bool binary);

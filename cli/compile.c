@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/timing.h"
+#include "cli/tuning/tune.h"
 
 /* In the working folder, as a C compiler would. */
 static const char *default_artifact(const char *model)
@@ -22,9 +23,12 @@ static void perform(Options *options, json_t *result)
     if (is_artifact(options->model))
         fail("%s is already compiled: give the ONNX file", printable(options->model));
     double start = seconds_now();
-    CodeStatistics code = compile_model(options->model, options->output, &options->compile);
+    Compilation compiled = compile_model(options->model, options->output, &options->compile);
+    CodeStatistics code = compiled.code;
     add_members(result, "{s:s, s:s, s:f}", "output", valid_utf8(options->output), "flags",
                 valid_utf8(options->compile.flags), "compile_s", seconds_now() - start);
+    if (compiled.tuning)
+        add_members(result, "{s:O}", "tuning", compiled.tuning);
     if (!artifact)
         return;
     struct stat file;
@@ -50,6 +54,8 @@ static void print(const json_t *result)
     grid_row(&grid, "  size\t%s (%s of weights)", bytes_text(number_at(result, "artifact_bytes")),
              bytes_text(number_at(result, "weight_bytes")));
     grid_row(&grid, "  workspace\t%s", bytes_text(number_at(result, "workspace_bytes")));
+    if (json_object_get(result, "tuning"))
+        grid_row(&grid, "  tuning\t%s", tuning_text(json_object_get(result, "tuning")));
     grid_print(&grid);
 }
 

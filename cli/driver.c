@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "cli/tuning/tune.h"
 #include "ir/text.h"
 #include "support/file.h"
 
-static CodegenOptions codegen_options(const CompileOptions *options)
+CodegenOptions codegen_options(const CompileOptions *options)
 {
     CodegenOptions codegen = {
         .cpu = options->cpu,
@@ -21,16 +22,23 @@ static CodegenOptions codegen_options(const CompileOptions *options)
     return codegen;
 }
 
-CodeStatistics compile_model(const char *model, const char *output, const CompileOptions *options)
+Graph *optimised_graph(const char *model, const CompileOptions *options)
 {
     Graph *graph = import_onnx(model, &options->import);
     run_pipeline(graph, &options->pipeline);
+    return graph;
+}
+
+Compilation compile_model(const char *model, const char *output, const CompileOptions *options)
+{
+    Graph *graph = optimised_graph(model, options);
     if (options->emit == EMIT_IR || options->emit == EMIT_DOT) {
         const char *text =
             options->emit == EMIT_IR ? print_graph(graph, (PrintOptions){.origins = true}) : print_dot(graph);
         write_file(output, text, strlen(text));
-        return (CodeStatistics){0};
+        return (Compilation){0};
     }
+    json_t *tuning = options->pipeline.level >= 3 ? tune_graph(graph, model, options) : NULL;
     CodegenOptions codegen = codegen_options(options);
-    return generate_code(graph, &codegen, output);
+    return (Compilation){generate_code(graph, &codegen, output), tuning};
 }

@@ -2,6 +2,8 @@
 #ifndef NNC_CLI_DRIVER_H
 #define NNC_CLI_DRIVER_H
 
+#include <jansson.h>
+
 #include "codegen/codegen.h"
 #include "frontend/frontend.h"
 #include "transforms/pipeline.h"
@@ -12,10 +14,23 @@ typedef struct {
     const char *cpu;   /* NULL for native */
     const char *flags; /* the options as they were given, to be recorded in the artifact */
     enum { EMIT_SO, EMIT_IR, EMIT_DOT, EMIT_LLVM, EMIT_ASM } emit;
+    bool no_cache;
+    struct {
+        int threads; /* 0 for the default */
+        double seconds;
+    } tuning;
 } CompileOptions;
 
-/* Compiles the ONNX file to `output` ("-" is standard output), which is replaced only on success. The
- * statistics are zero unless code was generated. */
-CodeStatistics compile_model(const char *model, const char *output, const CompileOptions *options);
+typedef struct {
+    CodeStatistics code; /* zero unless code was generated */
+    json_t *tuning;      /* what tune_graph reported, or NULL */
+} Compilation;
+
+/* Compiles the ONNX file to `output` ("-" is standard output), which is replaced only on success. */
+Compilation compile_model(const char *model, const char *output, const CompileOptions *options);
+
+/* Its steps, for the tuner. */
+Graph *optimised_graph(const char *model, const CompileOptions *options);
+CodegenOptions codegen_options(const CompileOptions *options);
 
 #endif

@@ -10,10 +10,11 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const Command *const commands[] = {&compile_command, &run_command, &bench_command, &compare_command};
+static const Command *const commands[] = {&compile_command, &run_command, &bench_command, &compare_command,
+                                          &cache_command};
 
 /* These are reserved, so that they get a better answer than "unknown". */
-static const char *const planned[] = {"inspect", "profile", "verify", "advise", "cache"};
+static const char *const planned[] = {"inspect", "profile", "verify", "advise"};
 
 typedef struct {
     int count;
@@ -48,6 +49,7 @@ static void print_overview(void)
         grid_row(&grid, "  %s\t%s", commands[i]->name, commands[i]->summary);
     printf("nnc compiles ONNX models ahead of time.\n\n"
            "Usage: nnc COMMAND MODEL [OPTIONS]\n"
+           "       nnc cache dir|list|clear\n"
            "       nnc COMMAND --help\n"
            "       nnc --version\n\n"
            "Commands:\n");
@@ -68,12 +70,12 @@ static const Command *find_command(const char *name)
 
 static void perform(const Command *command, Options *options)
 {
-    if (!options->model)
+    if (!options->model && command->bit != CACHE)
         usage_error("a model is needed: nnc %s %s", command->name, command->arguments);
-    if (options->quiet)
-        silence_notes();
+    silence_notes(options->quiet);
     json_t *result = result_new(command->name);
-    add_members(result, "{s:s}", "model", valid_utf8(options->model));
+    if (options->model)
+        add_members(result, "{s:s}", "model", valid_utf8(options->model));
     command->perform(options, result);
     /* Where the result is a file, what is left to print is only a summary. */
     bool summary_unwanted = options->output && (options->quiet || is_standard_output(options->output));

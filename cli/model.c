@@ -20,7 +20,7 @@ static void free_model(void *model)
     nnc_model_free(model);
 }
 
-static nnc_model *load(const char *path)
+nnc_model *load_artifact(const char *path)
 {
     nnc_model *model;
     check(nnc_model_load(path, NULL, &model));
@@ -40,10 +40,10 @@ Build build_model(const char *path, const CompileOptions *options)
 {
     const char *artifact = temporary_file(NULL);
     double start = seconds_now();
-    Build build = {.statistics = compile_model(path, artifact, options)};
+    Build build = {.statistics = compile_model(path, artifact, options).code};
     build.compile_seconds = seconds_now() - start;
     build.artifact_bytes = (int64_t)blob_map(artifact)->size;
-    build.model = load(artifact);
+    build.model = load_artifact(artifact);
     return build;
 }
 
@@ -54,7 +54,7 @@ nnc_model *chosen_model(const Options *options)
     if (*options->compile.flags)
         usage_error("%s is already compiled, so %s can have no effect: give the ONNX file instead",
                     printable(options->model), printable(options->compile.flags));
-    return load(options->model);
+    return load_artifact(options->model);
 }
 
 const nnc_port *input_at(const nnc_model *model, size_t index)

@@ -15,6 +15,8 @@ typedef struct {
 /* Whether the file is an artifact rather than an ONNX model. */
 bool is_artifact(const char *path);
 
+nnc_model *load_artifact(const char *path);
+
 /* Compiles to a temporary file, and loads that. */
 Build build_model(const char *path, const CompileOptions *options);
 

@@ -9,8 +9,13 @@
 #include "cli/data.h"
 #include "cli/report.h"
 
-/* How to compile. Every command takes these, and so does a variant. */
-enum { BUILD = 16, MEASURING = BENCH | COMPARE, ALL = COMPILE | RUN | BENCH | COMPARE };
+/* How to compile. Every command with a model takes these, and so does a variant. */
+enum {
+    BUILD = 32,
+    MEASURING = BENCH | COMPARE,
+    WITH_MODEL = COMPILE | RUN | MEASURING,
+    ALL = WITH_MODEL | CACHE
+};
 
 typedef struct Option Option;
 typedef void Setter(const Option *option, const char *value, void *field);
@@ -188,19 +193,23 @@ static const Option table[] = {
     {"--batch", "N", COMPARE, set_batch, AT(batches), "The size of the first input's first axis"},
     {"--threads", "N[,N...]", BENCH, add_threads, AT(threads), "Numbers of threads (default: the cores available)"},
     {"--threads", "N", RUN | COMPARE, set_threads, AT(threads), "Number of threads (default: the cores available)"},
+    {"--threads", "N", COMPILE, set_threads, AT(threads), "Threads that -O3 tunes for (default: the cores available)"},
     {"--warmup", "N", MEASURING, set_warmup, AT(warmup), "Untimed runs first (default: 0.1 s of them)"},
     {"--iterations", "N", MEASURING, set_iterations, AT(iterations), "Timed runs for each result"},
     {"--time", "SECONDS", MEASURING, set_seconds, AT(seconds), "Time for each result (default: 1)"},
     {"--json", NULL, ALL, set_flag, AT(json), "Report as JSON"},
-    {"--quiet", NULL, ALL, set_flag, AT(quiet), "No notes, and no summary of a compile"},
-    {"--no-cache", NULL, ALL, set_flag, AT(no_cache), "Compile afresh, which this version always does"},
-    {"--list-passes", NULL, ALL, set_flag, AT(list_passes), "List the passes, with the level that turns each on"},
+    {"--quiet", NULL, WITH_MODEL, set_flag, AT(quiet), "No notes, and no summary of a compile"},
+    {"--no-cache", NULL, WITH_MODEL, set_flag, AT(compile.no_cache), "Neither read nor write the cache"},
+    {"--list-passes", NULL, WITH_MODEL, set_flag, AT(list_passes), "List the passes, with the level that turns each on"},
     {"--help", NULL, ALL, set_flag, AT(help), "Show this help"},
     {"-h", NULL, ALL, set_flag, AT(help), NULL},
 
     {"-O0", NULL, BUILD, set_level, AT(compile.pipeline.level), "No passes, and plain loops: the reference"},
     {"-O1", NULL, BUILD, set_level, AT(compile.pipeline.level), "Folding, CSE, tuned kernels and buffer reuse"},
     {"-O2", NULL, BUILD, set_level, AT(compile.pipeline.level), "Also fusion, layout choice and Winograd (the default)"},
+    {"-O3", NULL, BUILD, set_level, AT(compile.pipeline.level), "Also time candidate kernels here, and keep the best"},
+    {"--tune-time", "SECONDS", BUILD, set_seconds, AT(compile.tuning.seconds),
+     "The time that -O3 has for its candidates (default: 120)"},
     {"--disable", "PASS", BUILD, add_pass, AT(compile.pipeline.disabled), "Turn one pass off"},
     {"--enable", "PASS", BUILD, add_pass, AT(compile.pipeline.enabled), "Turn one pass on"},
     {"--print-after", "PASS", BUILD, add_stage, AT(compile.pipeline.print_after),
@@ -221,8 +230,9 @@ static const Option table[] = {
 
 /* These are reserved, so that they get a better answer than "unknown". */
 static const char *const planned[] = {
-    "-O3",        "--triple",    "--arch",       "--tf32",          "--quantize", "--prune",  "--calibrate",
-    "--validate", "--max-error", "--keep-float", "--share-weights", "--compress", "--preset", "--html",
+    "--triple",    "--arch",       "--tf32",          "--quantize", "--prune",  "--calibrate", "--validate",
+    "--max-error", "--keep-float", "--share-weights", "--compress", "--preset", "--html",      "--validate",
+    "--max-error", "--keep-float", "--share-weights", "--compress", "--preset", "--html",
 };
 
 static const Option *find_option(int commands, const char *name)
@@ -282,7 +292,10 @@ static int apply_option(int commands, Strings arguments, int position, Options *
 
 Options parse_options(int command, Strings arguments)
 {
-    Options options = {.compile = {.import.read_tensor = read_constant, .pipeline.level = 2, .flags = ""},
+    Options options = {.compile = {.import.read_tensor = read_constant,
+                                   .pipeline.level = 2,
+                                   .flags = "",
+                                   .tuning.seconds = 120},
                        .warmup = -1,
                        .iterations = -1};
     bool past_options = false;
@@ -292,13 +305,19 @@ Options parse_options(int command, Strings arguments)
             past_options = true;
             i++;
         } else if (!past_options && word[0] == '-' && word[1]) {
-            i += apply_option(command | BUILD, arguments, i, &options);
+            i += apply_option(command == CACHE ? command : command | BUILD, arguments, i, &options);
+        } else if (command == CACHE) {
+            if (options.action)
+                usage_error("one action is enough: '%s' follows '%s'", printable(word),
+                            printable(options.action));
+            options.action = arguments.at[i++];
         } else if (options.model) {
             usage_error("one model is enough: '%s' follows '%s'", printable(word), printable(options.model));
         } else {
             options.model = arguments.at[i++];
         }
     }
+    options.compile.tuning.threads = options.threads.count ? (int)options.threads.at[0] : 0;
     return options;
 }
 
@@ -332,6 +351,8 @@ CompileOptions parse_variant(const CompileOptions *base, const char *flags)
             usage_error("--variant takes compile options, and '%s' is not one", printable(words.at[i]));
         i += apply_option(BUILD, words, i, &options);
     }
+    options.compile.no_cache = base->no_cache;
+    options.compile.tuning.threads = base->tuning.threads;
     return options.compile;
 }
 
@@ -349,7 +370,8 @@ static void print_group(const char *title, int commands)
 void print_options(int command)
 {
     print_group("Options:", command);
-    print_group("Compile options, for an ONNX file. Those that name something repeat:", BUILD);
+    if (command != CACHE)
+        print_group("Compile options, for an ONNX file. Those that name something repeat:", BUILD);
 }
 
 void print_passes(void)

@@ -5,16 +5,17 @@
 #include "cli/driver.h"
 
 /* The commands, as bits, so that an option can list those that take it. */
-enum { COMPILE = 1, RUN = 2, BENCH = 4, COMPARE = 8 };
+enum { COMPILE = 1, RUN = 2, BENCH = 4, COMPARE = 8, CACHE = 16 };
 
 typedef struct {
     const char *model, *output;
+    const char *action; /* what `cache` takes in place of a model */
     CompileOptions compile;
     Strings inputs, sizes, variants;
     Integers threads, batches;
     int64_t warmup, iterations; /* or -1 */
     double seconds;             /* or 0 */
-    bool json, quiet, no_cache, help, list_passes;
+    bool json, quiet, help, list_passes;
 } Options;
 
 /* Parses what follows the command's name. */

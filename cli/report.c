@@ -46,9 +46,14 @@ void note(const char *pattern, ...)
     va_end(arguments);
 }
 
-void silence_notes(void)
+void silence_notes(bool silent)
 {
-    quiet = true;
+    quiet = silent;
+}
+
+bool notes_are_silent(void)
+{
+    return quiet;
 }
 
 static void release(void *value)
@@ -56,10 +61,15 @@ static void release(void *value)
     json_decref(value);
 }
 
+json_t *owned_json(json_t *value)
+{
+    defer(release, value);
+    return value;
+}
+
 json_t *result_new(const char *command)
 {
-    json_t *result = json_object();
-    defer(release, result);
+    json_t *result = owned_json(json_object());
     add_members(result, "{s:i, s:s}", "schema", SCHEMA, "command", command);
     return result;
 }

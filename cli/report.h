@@ -14,7 +14,11 @@ bool usage_was_wrong(void);
 
 /* Tells the user something that is not the result, unless told to be quiet. */
 void note(const char *pattern, ...) PRINTF_LIKE(1, 2);
-void silence_notes(void);
+void silence_notes(bool silent);
+bool notes_are_silent(void);
+
+/* Gives the session a reference to a value, which may be NULL. */
+json_t *owned_json(json_t *value);
 
 /* An object that the session owns, holding only `schema`. Attach each value as soon as it is made, so that a
  * failure leaks none. */

@@ -76,6 +76,11 @@ double median(const double *samples, int count)
     return quantile(sorted_copy(samples, count), count, 0.5);
 }
 
+double lower_quartile(const double *samples, int count)
+{
+    return quantile(sorted_copy(samples, count), count, 0.25);
+}
+
 void describe_latency(json_t *object, Samples times)
 {
     int count = times.count;
@@ -93,7 +98,7 @@ void describe_latency(json_t *object, Samples times)
 }
 
 /* Where the kernel gives no name, as on Arm, the architecture stands in. */
-static const char *processor_name(void)
+const char *processor_name(void)
 {
     char line[256], name[sizeof line];
     bool found = false;

@@ -23,9 +23,12 @@ void warm_up(Runner *runner, const Options *options);
 void time_runs(Runner *runner, Budget budget, Samples *times);
 
 double median(const double *samples, int count);
+double lower_quartile(const double *samples, int count);
 
 /* Adds `iterations`, and `latency_ms` with mean, std, min, max, p50, p95 and p99. */
 void describe_latency(json_t *object, Samples times);
+
+const char *processor_name(void);
 
 /* Adds `machine`: the processor's name, and the cores available. */
 void describe_machine(json_t *object);

@@ -1,6 +1,5 @@
 #include "codegen/codegen.h"
 
-#include "codegen/cpu/select.h"
 #include "codegen/llvm/llvm.h"
 #include "support/file.h"
 
@@ -37,9 +36,14 @@ static int64_t region_flops(const Region *region)
     return flops;
 }
 
+CpuTarget cpu_target(const CodegenOptions *options)
+{
+    return (CpuTarget){cpu_named(options->cpu), options->tuned_kernels, options->fast_convolution};
+}
+
 CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const char *path)
 {
-    CpuTarget target = {cpu_named(options->cpu), options->tuned_kernels, options->fast_convolution};
+    CpuTarget target = cpu_target(options);
     int64_t flops = region_flops(graph->body);
     prepare_for_cpu(graph, &target);
     Program *program = build_program(graph, &(Backend){cpu_kernels, &target, options->reuse_memory});
@@ -56,6 +60,7 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
     return (CodeStatistics){.cpu = target.cpu.name,
                             .launches = program->likely_launches,
                             .distinct_kernels = program->kernels.count,
+                            .sites = program->sites,
                             .weight_bytes = program->manifest.weight_bytes,
                             .flops = flops,
                             .workspace_bytes = program->likely_workspace_bytes,

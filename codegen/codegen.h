@@ -2,7 +2,8 @@
 #ifndef NNC_CODEGEN_CODEGEN_H
 #define NNC_CODEGEN_CODEGEN_H
 
-#include "ir/graph.h"
+#include "codegen/cpu/select.h"
+#include "codegen/program.h"
 
 typedef struct {
     const char *cpu;    /* LLVM's name, or NULL for this machine's */
@@ -16,12 +17,15 @@ typedef struct {
 typedef struct {
     const char *cpu;
     int distinct_kernels;
+    Sites sites;
     int64_t weight_bytes;
     /* With every symbol at its likely value, and the body of a loop counted once. */
     int launches;
     int64_t flops, workspace_bytes;
     int64_t live_bytes; /* the most of the workspace that is in use at once */
 } CodeStatistics;
+
+CpuTarget cpu_target(const CodegenOptions *options);
 
 /* Lowers the graph further, in place, and writes the output to `path` ("-" is standard output), which is
  * replaced only on success. */

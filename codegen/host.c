@@ -158,6 +158,7 @@ void host_launch(Host *host, const Node *node, Kernel *kernel)
     Exprs arguments = EXPRS_OF(ex_index(manifest->sites.count), kernel->tasks, grain, kernel->scratch_bytes);
     PUSH(manifest->sites,
          format("%s_%d for %s", host->program->kernels.at[number]->name, number, describe_origin(node)));
+    PUSH(host->program->sites, (Site){node->origin, kernel});
     EACH (buffer, kernel->buffers)
         PUSH(arguments, address_of(host, buffer));
     EACH (symbol, kernel->symbols)

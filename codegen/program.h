@@ -13,9 +13,18 @@ typedef struct {
     bool reuse_memory;
 } Backend;
 
+/* A place in the host code that launches a kernel. */
+typedef struct {
+    const Origin *origin;
+    const Kernel *kernel;
+} Site;
+
+typedef LIST(Site) Sites;
+
 typedef struct {
     Block host;      /* all its variables are symbols; the frame starts with the manifest's */
     Kernels kernels; /* distinct */
+    Sites sites;     /* by the number that `launch` is given */
     Manifest manifest;
     int likely_launches;
     int64_t likely_workspace_bytes;

@@ -1,1 +1,1 @@
-nnc_library(support PkgConfig::XXHASH)
+nnc_library(support PkgConfig::XXHASH Threads::Threads)

@@ -134,7 +134,7 @@ const char *temporary_file(const char *beside)
     if (getentropy(&tag, sizeof tag) != 0)
         fail("cannot name a temporary file: %s", strerror(errno));
     /* Unlike mkstemp, this lets the name be listed before the file exists, and gives the usual mode. */
-    const char *path = format("%s.nnc-%016llx", folder, (unsigned long long)tag);
+    const char *path = format("%s" TEMPORARY_PREFIX "%016llx", folder, (unsigned long long)tag);
     remove_later(path);
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file < 0)

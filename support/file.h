@@ -7,6 +7,9 @@
 
 #include "support/session.h"
 
+/* The name of a temporary file is this and 16 hexadecimal digits. */
+#define TEMPORARY_PREFIX ".nnc-"
+
 /* Creates an empty hidden file that can later replace `beside`, or one in TMPDIR if that is NULL. It is
  * removed when the session ends, or when a signal ends the process. */
 const char *temporary_file(const char *beside);

@@ -1,6 +1,7 @@
 #include "support/session.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -80,6 +81,36 @@ char *session_run(Action *body, void *argument)
 const char *attempt(Action *body, void *argument)
 {
     return succeeds(body, argument) ? NULL : duplicate(session->message, strlen(session->message) + 1, 1);
+}
+
+typedef struct {
+    Action *body;
+    void *argument;
+} Call;
+
+static void *run_call(void *argument)
+{
+    const Call *call = argument;
+    return session_run(call->body, call->argument);
+}
+
+/* What a session keeps is local to its thread, so another session needs another thread. */
+const char *attempt_apart(Action *body, void *argument)
+{
+    enum { STACK_BYTES = 64 << 20 }; /* the default may be less than the first thread has */
+    Call call = {body, argument};
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&thread, &attributes, run_call, &call);
+    pthread_attr_destroy(&attributes);
+    if (error)
+        return "cannot start a thread";
+    void *failure = NULL;
+    pthread_join(thread, &failure);
+    defer(free, failure);
+    return failure;
 }
 
 void fail(const char *message, ...)

@@ -21,6 +21,10 @@ char *session_run(Action *body, void *argument);
 /* Runs `body` inside the current session. Returns NULL, or the message of its failure. */
 const char *attempt(Action *body, void *argument);
 
+/* The same in a session of its own, whose memory is given back at once. `body` may read this session's data
+ * and write numbers into it, but must leave no pointer there, and use none of its expressions. */
+const char *attempt_apart(Action *body, void *argument);
+
 /* Leaves the innermost `attempt` or session with "CONTEXT: MESSAGE". */
 _Noreturn void fail(const char *message, ...) PRINTF_LIKE(1, 2);
 

@@ -25,6 +25,7 @@ nnc_unit_tests(frontend nnc_frontend)
 nnc_unit_tests(transforms nnc_transforms)
 nnc_unit_tests(codegen nnc_codegen nnc_transforms nnc_runtime)
 nnc_unit_tests(runtime nnc_codegen nnc_runtime)
+nnc_unit_tests(cli nnc_commands)
 
 add_subdirectory(fuzz)
 

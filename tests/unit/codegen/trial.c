@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "codegen/codegen.h"
+#include "codegen/tunable.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -47,7 +47,10 @@ static struct Trial {
     LIST(Source) sources; /* for each input */
     LIST(Match) matches;  /* for each output */
     Values results;
+    uint64_t fingerprint;
 } trial;
+
+static int forced_candidate;
 
 /* Building. */
 
@@ -231,7 +234,13 @@ static nnc_model *compile(void)
     CodegenOptions options = {
         .cpu = trial.setting->cpu, .tuned_kernels = tuned, .reuse_memory = tuned, .fast_convolution = tuned};
     const char *path = temporary_file(NULL);
-    generate_code(trial.graph, &options, path);
+    Tunables tunables = find_tunables(trial.graph, &options);
+    EACH (tunable, tunables)
+        if (tunable.candidates >> forced_candidate & 1)
+            tunable.node->attributes.candidate = forced_candidate;
+    Sites sites = generate_code(trial.graph, &options, path).sites;
+    EACH (site, sites)
+        trial.fingerprint = hash_combine(trial.fingerprint, kernel_fingerprint(site.kernel));
     nnc_model *model;
     if (nnc_model_load(path, NULL, &model) != NNC_OK)
         fail("%s", nnc_last_error());
@@ -370,4 +379,12 @@ int run_trials(void (*add_cases)(void), int settings)
             refusals += run_trial(add_cases, &all_settings[i]);
     }
     return refusals;
+}
+
+uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candidate)
+{
+    forced_candidate = candidate;
+    CU_ASSERT_EQUAL(run_trials(add_cases, settings), 0);
+    forced_candidate = 0;
+    return trial.fingerprint;
 }

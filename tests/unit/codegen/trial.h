@@ -26,6 +26,10 @@ typedef enum {
  * that the evaluator and the code both refused, in the same words. */
 int run_trials(void (*add_cases)(void), int settings);
 
+/* The same with a candidate of -O3 wherever it applies. Returns a fingerprint of the last setting's kernels.
+ */
+uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candidate);
+
 /* The same sequence for each setting. */
 int64_t pick(int64_t low, int64_t high);
 
