@@ -16,6 +16,7 @@ typedef struct {
     Exprs symbols;        /* the inputs' SYMBOL expressions, in frame order */
     LIST(Weight) weights; /* by ascending offset. Gaps are zero, as are 256 bytes after the end */
     int64_t weight_bytes;
+    bool *written_whole;   /* by output. False only for a state that every run appends to */
     Integers block_bounds; /* bytes, or NNC_ABI_UNBOUNDED */
     int64_t frame_slots, scratch_bound;
     Strings messages, sites;

@@ -1,5 +1,5 @@
-/* Control flow on the host. What leaves a region is copied into a block of its own, so each region's memory
- * is planned alone. */
+/* Control flow on the host. What leaves a region is an output, or is copied into a block of its own, so each
+ * region's memory is planned alone. */
 #include "codegen/host.h"
 #include "codegen/memory.h"
 
@@ -30,6 +30,10 @@ static void deliver(Host *host, const Node *node, Values values, Exprs blocks, E
 {
     Exprs copies = {0};
     for (int i = 0; i < values.count; i++) {
+        if (is_output(host, node->results.at[i])) {
+            PUSH(copies, address_of(host, values.at[i]));
+            continue;
+        }
         PUSH(copies, host_variable());
         host_reserve(host, copies.at[i], ex_add(blocks.at[i], offset), bytes_of(values.at[i]), ex_index(0));
         host_copy(host, copies.at[i], values.at[i]);
@@ -44,7 +48,7 @@ static Exprs allocate_results(Host *host, const Node *node, int doubled)
 {
     Exprs blocks = {0};
     EACH (result, node->results) {
-        int64_t bound = size_bound(bytes_of(result));
+        int64_t bound = is_output(host, result) ? 0 : size_bound(bytes_of(result));
         set_address(host, result, host_variable());
         PUSH(blocks, new_block(host, bound));
         if (blocks.count <= doubled)

@@ -1,5 +1,5 @@
-/* The state of writing the host program, shared by its straight code (program.c, host.c) and its control flow
- * (control.c). */
+/* The state of writing the host program, shared by its straight code (program.c, host.c), its outputs
+ * (outputs.c) and its control flow (control.c). */
 #ifndef NNC_CODEGEN_HOST_H
 #define NNC_CODEGEN_HOST_H
 
@@ -11,7 +11,7 @@ typedef struct {
     Writer code;
     Table addresses;      /* by the value that a reshape chain starts from */
     Table weights;        /* addresses by blob */
-    Table outputs;        /* the port of each value that is computed straight into an output */
+    Table outputs;        /* by each value that is computed straight into an output */
     Table kernel_numbers; /* by key */
     Table kernel_cache;   /* see cached_kernels */
     Expr *message;        /* tells a check's kernel what to report, so that equal checks share one */
@@ -41,6 +41,14 @@ void check_size(Host *host, const Value *value);
 void host_launch(Host *host, const Node *node, Kernel *kernel);
 void host_compute(Host *host, const Node *node);
 void host_copy(Host *host, Expr *address, Value *value);
+
+/* Decides which values are the outputs' memory, and adds copies where none can be. */
+void route_outputs(Host *host, Graph *graph);
+bool is_output(const Host *host, const Value *value);
+Expr *claim_output(Host *host, const Value *value); /* returns its address */
+
+/* The node, whose results have their addresses, without the part that a state already holds. */
+const Node *left_to_compute(Host *host, const Node *node);
 
 void write_region(Host *host, Region *region);
 void write_if(Host *host, const Node *node);

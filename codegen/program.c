@@ -68,56 +68,13 @@ static void reserve_arena(Host *host, const Arena *arena)
     host->program->likely_workspace_bytes += arena->likely_bytes;
 }
 
-static Expr *claim_output(Host *host, const Port *port, const Value *value)
-{
-    check_size(host, value);
-    Exprs arguments = EXPRS_OF(ex_index(port - host->program->manifest.graph->outputs.at));
-    for (int axis = 0; axis < port->shape.rank; axis++)
-        PUSH(arguments, port->shape.at[axis]);
-    return write_statement(&host->code, (Stmt){STMT_OUTPUT, host_variable(), .arguments = arguments})->target;
-}
-
-/* The input of an appending state, if the node does nothing but add to its end; or NULL. */
-static Value *appended_to(const Host *host, const Node *node)
-{
-    const Graph *graph = host->program->manifest.graph;
-    const Port *port = table_get(&host->outputs, node->results.at[0]);
-    if (!port || port->role != PORT_APPENDING_STATE || node->op != OP_CONCAT || node->attributes.axis != 0 ||
-        has_epilogue(node))
-        return NULL;
-    Value *past =
-        graph->body->params.at[graph->inputs.count - graph->outputs.count + (port - graph->outputs.at)];
-    Field first = node->fields.at[SOURCE];
-    bool leads =
-        first.shape.rank == past->shape.rank && first.element == ex_load(past, index_over(first.shape));
-    return leads && first.shape.at[0] == past->shape.at[0] ? past : NULL;
-}
-
-/* The runtime has put the past where the result begins, which leaves the other parts of the concat. */
-static void write_append(Host *host, const Node *node, const Value *past)
-{
-    Field result = node->fields.at[RESULT];
-    Node *rest = node_new(OP_CONCAT);
-    node_add_field(rest, shape_with(result.shape, 0, ex_sub(result.shape.at[0], past->shape.at[0])),
-                   result.element);
-    for (int i = SOURCE + 1; i < node->fields.count; i++)
-        node_add_field(rest, node->fields.at[i].shape, node->fields.at[i].element);
-    set_address(host, node_finish(rest), ex_add(address_of(host, node->results.at[0]), bytes_of(past)));
-    host_compute(host, rest);
-}
-
 static void write_computation(Host *host, const MemoryPlan *plan, const Node *node)
 {
     EACH (result, node->results) {
-        const Port *port = table_get(&host->outputs, result);
         const Buffer *buffer = table_get(&plan->buffers, result);
-        set_address(host, result, port ? claim_output(host, port, result) : buffer->address);
+        set_address(host, result, is_output(host, result) ? claim_output(host, result) : buffer->address);
     }
-    const Value *past = appended_to(host, node);
-    if (past)
-        write_append(host, node, past);
-    else
-        host_compute(host, node);
+    host_compute(host, left_to_compute(host, node));
 }
 
 static void write_check(Host *host, const Node *node)
@@ -197,34 +154,6 @@ static void read_inputs(Host *host, const Graph *graph)
     if (graph->seed) {
         Expr *seed = ex_read(U64, CALL_BUFFER, ex_index(offsetof(nnc_abi_call, seed) / 8));
         host_set(host, graph->seed, ex_cast(INDEX, ex_binary(REM, seed, ex_integer(U64, graph->seed->high))));
-    }
-}
-
-/* Whether the output's memory can be claimed in time for the kernel that computes it. */
-static bool is_written_directly(const Host *host, Value *result)
-{
-    const Value *source = storage_of(result);
-    if (!has_property(source->node, COMPUTES) || table_get(&host->outputs, source))
-        return false;
-    Exprs symbols = {0};
-    for (int axis = 0; axis < result->shape.rank && result != source; axis++)
-        ex_collect(result->shape.at[axis], SYMBOL, &symbols);
-    EACH (symbol, symbols)
-        if (exprs_position(host->program->manifest.symbols, symbol) < 0)
-            return false;
-    return bytes_of(source) == bytes_of(result);
-}
-
-static void route_outputs(Host *host, Graph *graph)
-{
-    for (int i = 0; i < graph->outputs.count; i++) {
-        Value **result = &graph->body->results.at[i];
-        if (!is_written_directly(host, *result)) {
-            *cursor() = (Cursor){graph->body, (*result)->node->origin};
-            *result = map((*result)->shape, field_of(*result).element);
-            place((*result)->node);
-        }
-        table_put(&host->outputs, storage_of(*result), &graph->outputs.at[i]);
     }
 }
 

@@ -178,6 +178,14 @@ void place(Node *node)
     }
 }
 
+int result_position(const Value *value)
+{
+    int position = 0;
+    while (value->node->results.at[position] != value)
+        position++;
+    return position;
+}
+
 bool has_property(const Node *node, int property)
 {
     return (ops[node->op].properties & property) != 0;

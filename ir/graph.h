@@ -150,8 +150,8 @@ typedef struct {
     Shape shape;
     const char *axis_names[MAX_RANK]; /* outputs: the model's labels for dynamic axes, where it has any */
     int64_t index_limit;              /* inputs: see nnc_abi_port */
-    /* States come last, in the same order among the inputs and the outputs. The output of one that appends
-     * begins with the bytes of its input, and both have the model's `moved_axis` as their first. */
+    /* States come last, in the same order among the inputs and the outputs. Both ports of one that appends
+     * have the model's `moved_axis`, along which it grows, as their first. */
     enum { PORT_ORDINARY, PORT_STATE, PORT_APPENDING_STATE } role;
     int moved_axis;
 } Port;
@@ -208,6 +208,7 @@ void node_update(Node *node);
 
 void place(Node *node);
 
+int result_position(const Value *value); /* among its node's results */
 bool has_property(const Node *node, int property);
 bool has_epilogue(const Node *node); /* it computes, and its result is more than `acc` */
 DType acc_type(const Node *node);

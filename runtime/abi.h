@@ -53,10 +53,11 @@ typedef struct {
     int64_t index_limit;
 } nnc_abi_port;
 
-/* A state is an input and an output, which the runtime keeps from one run to the next. It is described by one
- * number: NNC_ABI_REPLACED, or the axis along which it appends. Then both ports have that axis of the model's
- * moved to the front, and the memory that `output` returns already begins with the input's bytes. */
-enum { NNC_ABI_REPLACED = -1 };
+/* An input and an output that the runtime keeps from one run to the next. */
+typedef struct {
+    int32_t moved_axis;    /* the model's axis that both ports have first; the others keep their order */
+    int32_t written_whole; /* by some runs; if 0, all of them append */
+} nnc_abi_state;
 
 /* Each stands for the whole level of the x86-64 psABI, including the operating system's support. */
 enum { NNC_ABI_X86_64_V2 = 1 << 0, NNC_ABI_X86_64_V3 = 1 << 1, NNC_ABI_X86_64_V4 = 1 << 2 };
@@ -94,7 +95,7 @@ typedef struct {
     nnc_abi_list constants;    /* nnc_abi_string: inputs of the source model that were compiled in */
     nnc_abi_list metadata;     /* nnc_abi_property: the source model's own */
     nnc_abi_list build;        /* nnc_abi_property: how the artifact was made */
-    nnc_abi_list states;       /* int32_t: one for each of the last so many inputs and outputs */
+    nnc_abi_list states;       /* nnc_abi_state: these are the last inputs and the last outputs */
 } nnc_abi_descriptor;
 
 /* Functions of the C library, in double precision, that the code has no version of. */
@@ -129,7 +130,8 @@ struct nnc_abi_call {
     void *(*reserve)(nnc_abi_call *call, int64_t block, int64_t bytes, int64_t keep);
 
     /* Returns where to write an output of this shape, or NULL on failure (never for an empty shape).
-     * Called once a run for each output. */
+     * Called once a run for each output. To append to a state, add the number of states to its output's
+     * index: the memory then begins with the bytes of its input. */
     void *(*output)(nnc_abi_call *call, int64_t index, const int64_t *shape);
 
     /* Runs all tasks (there may be none) and waits for them. Fewer than `grain` tasks are not worth another

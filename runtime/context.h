@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     Buffer kept, spare;
     nnc_tensor past, present; /* only types and shapes */
+    bool in_place;            /* the present is in `kept` */
     bool started;             /* otherwise each run makes `past` anew */
 } State;
 

@@ -83,17 +83,15 @@ static bool valid_property(Descriptor *descriptor, const void *item)
 }
 
 /* The ports have been checked. */
-static bool valid_state(Descriptor *descriptor, const void *item)
+static bool valid_state(Descriptor *d, const void *item)
 {
-    const int32_t *moved = item,
-                  *end = (const int32_t *)items_of(descriptor, descriptor->states) + descriptor->states.count;
-    const nnc_abi_port *inputs = items_of(descriptor, descriptor->inputs),
-                       *outputs = items_of(descriptor, descriptor->outputs);
-    const nnc_abi_port *past = &inputs[descriptor->inputs.count - (end - moved)];
-    const nnc_abi_port *present = &outputs[descriptor->outputs.count - (end - moved)];
+    const nnc_abi_state *state = item, *first = items_of(d, d->states);
+    const nnc_abi_port *inputs = items_of(d, d->inputs), *outputs = items_of(d, d->outputs);
+    const nnc_abi_port *past = &inputs[d->inputs.count - d->states.count + (state - first)];
+    const nnc_abi_port *present = &outputs[d->outputs.count - d->states.count + (state - first)];
+    bool can_move = (uint32_t)state->moved_axis < past->axes.count && nnc_dtype_bits(past->dtype) >= 8;
     return past->dtype == present->dtype && past->axes.count == present->axes.count &&
-           (*moved == NNC_ABI_REPLACED ||
-            ((uint32_t)*moved < past->axes.count && nnc_dtype_bits(past->dtype) >= 8));
+           (state->moved_axis == 0 || can_move);
 }
 
 static bool valid_contents(Descriptor *d)
@@ -111,7 +109,7 @@ static bool valid_contents(Descriptor *d)
            valid_list(d, d->metadata, sizeof(nnc_abi_property), valid_property) &&
            valid_list(d, d->build, sizeof(nnc_abi_property), valid_property) &&
            d->states.count <= d->inputs.count && d->states.count <= d->outputs.count &&
-           valid_list(d, d->states, sizeof(int32_t), valid_state);
+           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state);
 }
 
 static nnc_status check_checksum(const Image *image)

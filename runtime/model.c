@@ -83,7 +83,7 @@ static nnc_port *list_ports(const nnc_model *model, nnc_abi_list list)
     nnc_port *ports = calloc((size_t)list.count + 1, sizeof *ports);
     size_t ordinary = list.count - model->state_count;
     for (uint32_t i = 0; ports && i < list.count; i++)
-        ports[i] = describe_port(model, &from[i], i < ordinary ? 0 : model->moved_axes[i - ordinary]);
+        ports[i] = describe_port(model, &from[i], i < ordinary ? 0 : model->states[i - ordinary].moved_axis);
     return ports;
 }
 
@@ -122,7 +122,7 @@ static nnc_status describe(nnc_model *model, const nnc_abi_path *path)
     if (!model->info.dimensions || !model->info.metadata || !model->info.build || !model->info.constants)
         return OUT_OF_MEMORY();
     model->state_count = descriptor->states.count;
-    model->moved_axes = items_of(descriptor, descriptor->states);
+    model->states = items_of(descriptor, descriptor->states);
     model->inputs = list_ports(model, descriptor->inputs);
     model->input_count = descriptor->inputs.count - model->state_count;
     model->outputs = list_ports(model, descriptor->outputs);

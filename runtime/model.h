@@ -11,7 +11,7 @@ struct nnc_model {
     const void *weights;
     nnc_port *inputs, *outputs; /* each followed by the states', with their axes in the model's order */
     size_t input_count, output_count, state_count;
-    const int32_t *moved_axes; /* of the states: see NNC_ABI_REPLACED */
+    const nnc_abi_state *states;
     nnc_info info;
 };
 

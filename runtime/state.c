@@ -1,5 +1,5 @@
 /* A run reads a state from `kept` and writes its present to `spare`, and the two swap once it has succeeded.
- * The present of a state that appends begins with its past, so it is written to `kept` itself, where nothing
+ * A present that appends begins with the past, so it is written to `kept` itself, where nothing
  * counts until the shape changes. Shapes here are in the model's order of axes; only the data is stored with
  * the growing axis first. */
 #include "runtime/state.h"
@@ -17,11 +17,6 @@ static const nnc_port *past_port(const nnc_model *model, size_t index)
 static const nnc_port *present_port(const nnc_model *model, size_t index)
 {
     return &model->outputs[model->output_count + index];
-}
-
-static bool appends(const nnc_model *model, size_t index)
-{
-    return model->moved_axes[index] != NNC_ABI_REPLACED;
 }
 
 static bool fits_port(const nnc_port *port, const nnc_tensor *tensor)
@@ -120,15 +115,16 @@ nnc_status nnc_bind_states(nnc_context *context)
     return NNC_OK;
 }
 
-/* Moves the past to where there is room for `bytes`, and as much again. The run goes on reading the old
- * buffer, so that waits in `spare` until the run ends. */
+/* Moves the past to where there is room for `bytes`; new memory has as much again, up to `most`. The run goes
+ * on reading the old buffer, so that waits in `spare` until the run ends. */
 static nnc_status outgrow(State *state, int64_t bytes, int64_t most)
 {
+    int64_t roomy = bytes <= state->spare.capacity || nnc_aligned_size(bytes) < 0 ? bytes : 2 * bytes;
+    int64_t past_bytes = nnc_tensor_bytes(&state->past);
     void *data;
-    int64_t roomy = nnc_aligned_size(bytes) < 0 ? bytes : 2 * bytes, kept = nnc_tensor_bytes(&state->past);
     TRY(nnc_reserve(&state->spare, most >= bytes && most < roomy ? most : roomy, 0, &data));
-    if (kept > 0)
-        memcpy(data, state->kept.data, (size_t)kept);
+    if (past_bytes > 0)
+        memcpy(data, state->kept.data, (size_t)past_bytes);
     swap_buffers(state);
     return NNC_OK;
 }
@@ -136,34 +132,37 @@ static nnc_status outgrow(State *state, int64_t bytes, int64_t most)
 nnc_status nnc_place_state(nnc_context *context, size_t index, const int64_t *shape, void **data)
 {
     const nnc_model *model = context->model;
+    bool appends = index >= model->state_count;
+    index -= appends ? model->state_count : 0;
     const nnc_port *port = past_port(model, index);
     State *state = &context->states[index];
+    state->in_place = appends;
     nnc_tensor *present = &state->present;
     present->dtype = port->dtype;
     present->rank = port->rank;
     for (int axis = 0; axis < port->rank; axis++)
-        present->shape[axis] = shape[stored_axis(axis, model->moved_axes[index])];
+        present->shape[axis] = shape[stored_axis(axis, model->states[index].moved_axis)];
     int64_t bytes = nnc_tensor_bytes(present);
     if (bytes != 0 && !fits_port(port, present))
         return FAILURE(ARGUMENT,
                        "for these inputs '%s' has shape %s, so it cannot become state '%s', which is %s",
                        present_port(model, index)->name, nnc_tensor_text(present).text, port->name,
                        nnc_port_text(port).text);
-    if (!appends(model, index))
+    if (!appends)
         return nnc_reserve(&state->spare, bytes, 0, data);
     if (bytes > state->kept.capacity)
         TRY(outgrow(state, bytes, present_port(model, index)->max_bytes));
     return nnc_reserve(&state->kept, bytes, 0, data);
 }
 
-static void advance_state(State *state, bool in_place)
+static void advance_state(State *state)
 {
     int64_t bytes = nnc_tensor_bytes(&state->present);
     state->started = true;
     if (bytes == 0)
         return;
     state->past = state->present;
-    if (in_place)
+    if (state->in_place)
         return;
     swap_buffers(state);
     nnc_buffer_reserve(&state->spare, bytes, 0); /* for the next run, which tries again if this fails */
@@ -172,10 +171,10 @@ static void advance_state(State *state, bool in_place)
 void nnc_settle_states(nnc_context *context, bool advance)
 {
     for (size_t i = 0; i < context->model->state_count; i++) {
-        if (appends(context->model, i))
+        if (!context->model->states[i].written_whole)
             nnc_buffer_free(&context->states[i].spare);
         if (advance && !context->holds_states)
-            advance_state(&context->states[i], appends(context->model, i));
+            advance_state(&context->states[i]);
     }
 }
 
@@ -198,7 +197,7 @@ nnc_status nnc_prepare_states(nnc_context *context)
         int64_t most = past > present ? past : present;
         void *data;
         TRY(nnc_reserve(&state->kept, most, kept_bytes(state), &data));
-        TRY(nnc_reserve(&state->spare, appends(model, i) ? 0 : most, 0, &data));
+        TRY(nnc_reserve(&state->spare, model->states[i].written_whole ? most : 0, 0, &data));
     }
     return NNC_OK;
 }
@@ -262,7 +261,7 @@ nnc_status nnc_state_get(nnc_context *context, size_t index, nnc_tensor *tensor)
                        port->name, nnc_tensor_text(tensor).text, bytes, tensor->capacity);
     TRY(nnc_check_data("state", port, tensor->data));
     if (bytes > 0 && state->started)
-        copy_state(tensor, context->model->moved_axes[index], state->kept.data, false);
+        copy_state(tensor, context->model->states[index].moved_axis, state->kept.data, false);
     else
         memset(tensor->data, 0, (size_t)bytes);
     return NNC_OK;
@@ -282,7 +281,7 @@ nnc_status nnc_state_set(nnc_context *context, size_t index, const nnc_tensor *t
         void *data;
         TRY(nnc_check_data("state", port, tensor->data));
         TRY(nnc_reserve(&state->kept, bytes, kept_bytes(state), &data)); /* so that a failure loses nothing */
-        copy_state(tensor, context->model->moved_axes[index], data, true);
+        copy_state(tensor, context->model->states[index].moved_axis, data, true);
     }
     state->past = *tensor;
     state->started = bytes > 0;

@@ -7,8 +7,8 @@
 /* Continues nnc_bind_inputs: gives the run its states, as zeros where they have not started. */
 nnc_status nnc_bind_states(nnc_context *context);
 
-/* Chooses where the present of state `index` goes. The shape is as it is stored. A failure gives no `data`.
- */
+/* Chooses where the present of a state goes; a failure gives no `data`. The shape is as it is stored. To
+ * append, `index` is the state's plus the number of states. */
 nnc_status nnc_place_state(nnc_context *context, size_t index, const int64_t *shape, void **data);
 
 /* Ends a run. Only with `advance` do the presents become the states. */

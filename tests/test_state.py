@@ -294,8 +294,8 @@ def test_a_packed_state_round_trips(tmp_path):
 # their present is an empty constant.
 MERGED = """
 (float[batch, 2, seq, 4] x, float[batch, 2, source, 4] encoded, float[batch, 2, past, 4] "past.own",
- float[batch, 2, source_out, 4] "past.cross", bool[1] use_cache_branch)
- => (float[] y, float[] "present.own", float[] "present.cross") {
+ float[batch, 2, source_out, 4] "past.cross", bool[1] use_cache_branch, int64[1] pick)
+ => (float[] y, float[] "present.own", float[] "present.cross", float[] picked) {
     y, "present.own", "present.cross" = If(use_cache_branch) <
         then_branch = later () => (float[] y1, float[] own1, float[] cross1) {
             own1 = Concat<axis = 2>("past.own", x)
@@ -307,23 +307,76 @@ MERGED = """
             cross0 = Tanh(encoded)
             y0 = Concat<axis = 2>(own0, cross0)
         }>
+    picked = Gather<axis = 3>("present.own", pick)
 }"""
 
 
-@pytest.mark.parametrize("level", [0, 2])
-def test_an_empty_present_keeps_the_past(tmp_path, level):
+@pytest.mark.parametrize("level", [0, 1, 2])
+def test_a_merged_decoder_appends_in_one_branch_and_keeps_what_is_empty(tmp_path, level):
     empty = np.zeros((2, 2, 0, 4), np.float32)
     reference = ByHand(parse(MERGED), {"past.own": empty, "past.cross": empty})
-    feeds = [
-        {"x": noise(2, 2, 1, 4), "encoded": noise(2, 2, 7, 4), "use_cache_branch": np.array([step % 6 > 0])}
-        for step in range(10)
-    ]
-    follow(load(tmp_path, parse(MERGED), O=level).context(), reference, feeds)
+    context = load(tmp_path, parse(MERGED), O=level).context()
+    for step in range(30):
+        feed = {"encoded": noise(2, 2, 7, 4), "use_cache_branch": np.array([step % 12 > 0])}
+        with pytest.raises(nnc.Error, match="Gather"):
+            context.run(None, feed | tokens(2, 3, pick=4))
+        follow(context, reference, [feed | tokens(2, 1 + step % 2)])
     assert reference.states["past.cross"].shape == (2, 2, 7, 4)
+    assert appends(tmp_path, parse(MERGED), O=level) == ([2] if level else [])
 
 
-def test_a_merged_decoder_appends_once_its_branch_is_fixed(tmp_path):
-    assert appends(tmp_path, parse(MERGED), const={"use_cache_branch": True}) == [2]
+@pytest.mark.parametrize(
+    "other",
+    [
+        "b = Concat<axis = 1>(past, x, x)",
+        "b = Concat<axis = 1>(x, past)",
+        "b = Identity(past)",
+        "b = Identity(outer)",
+        "c = Concat<axis = 1>(past, x) b = Neg(c)",
+    ],
+)
+def test_the_other_branch_may_do_anything(tmp_path, other):
+    model = parse(f"""(float[2, n] past, float[2, k] x, bool flag) => (float[] y, float[] present) {{
+        outer = Concat<axis = 1>(past, x)
+        present = If(flag) <
+            then_branch = one () => (float[] a) {{ m = Neg(x) a = Concat<axis = 1>(past, m) }},
+            else_branch = other () => (float[] b) {{ {other} }}>
+        y = Concat<axis = 1>(past, present, outer)
+    }}""")
+    feeds = [{"x": noise(2, 3), "flag": np.array(step % 3 < 2)} for step in range(12)]
+    reference = ByHand(model, {"past": np.zeros((2, 0), np.float32)})
+    follow(load(tmp_path, model, state=ONE).context(), reference, feeds)
+    assert appends(tmp_path, model, state=ONE) == [1]
+
+
+def test_a_branch_does_not_copy_the_past(tmp_path):
+    model = parse("""(float[2, n] past, float[2, k] x, bool flag) => (float[] present) {
+        present = If(flag) <then_branch = later () => (float[] a) { a = Concat<axis = 1>(past, x) },
+                            else_branch = first () => (float[] b) { b = Neg(x) }>
+    }""")
+    assert nnc.compile(model, tmp_path / "state.so", state=ONE)["kernels"] == 2  # one in each branch
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'y, present_k, present_v = Attention(x, x, x, "", past_k, past_v)',
+        "y, present_k, present_v = com.microsoft.MultiHeadAttention<num_heads = 2>"
+        '(flat, flat, flat, "", "", "", past_k, past_v)',
+    ],
+)
+def test_attention_operators_append(tmp_path, body):
+    model = parse(
+        "(float[b, 2, s, 4] x, float[b, s, 8] flat, float[b, 2, p, 4] past_k, float[b, 2, p, 4] past_v)"
+        f"=> (float[] y, float[] present_k, float[] present_v) {{ {body} }}",
+        opset=23,
+        imports=', "com.microsoft" : 1',
+    )
+    empty = np.zeros((3, 2, 0, 4), np.float32)
+    feeds = [{"x": noise(3, 2, seq, 4), "flat": noise(3, seq, 8)} for seq in (4, 1, 1, 9)]
+    reference = ByHand(model, {"past_k": empty, "past_v": empty})
+    follow(load(tmp_path, model, state="past*=present*").context(), reference, feeds)
+    assert appends(tmp_path, model, state="past*=present*") == [2, 2]
 
 
 NAMES = """(float[2] "in.0.a", float[2] "in.1.b", float[2] "k=v", int64[2] count, float[1, 2] row,

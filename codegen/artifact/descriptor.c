@@ -113,13 +113,13 @@ static nnc_abi_list add_ports(Text *out, Ports ports, Exprs symbols)
     return add_list(out, items, ports.count, sizeof *items);
 }
 
-static nnc_abi_list add_states(Text *out, Ports inputs)
+static nnc_abi_list add_states(Text *out, Ports outputs, const bool *written_whole)
 {
-    LIST(int32_t) moved_axes = {0};
-    EACH (port, inputs)
+    LIST(nnc_abi_state) states = {0};
+    EACH (port, outputs)
         if (port.role != PORT_ORDINARY)
-            PUSH(moved_axes, port.role == PORT_APPENDING_STATE ? port.moved_axis : NNC_ABI_REPLACED);
-    return add_list(out, moved_axes.at, moved_axes.count, sizeof(int32_t));
+            PUSH(states, (nnc_abi_state){port.moved_axis, written_whole[port_at]});
+    return add_list(out, states.at, states.count, sizeof *states.at);
 }
 
 static nnc_abi_list add_path(Descriptor *descriptor, const CodePath *code)
@@ -154,7 +154,7 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     head.constants = add_strings(out, graph->constants);
     head.metadata = add_properties(out, graph->metadata);
     head.build = add_properties(out, manifest->build);
-    head.states = add_states(out, graph->inputs);
+    head.states = add_states(out, graph->outputs, manifest->written_whole);
 
     add_string(out, ""); /* the last byte must be NUL */
     align(out);

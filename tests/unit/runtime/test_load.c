@@ -173,7 +173,7 @@ TEST(states_that_do_not_match_their_ports_are_refused)
         nnc_abi_port *outputs = first_item(&copy, descriptor->outputs);
         switch (fault) {
         case 0: descriptor->states.count = 4; break;
-        case 1: *(int32_t *)first_item(&copy, descriptor->states) = 2; break;
+        case 1: ((nnc_abi_state *)first_item(&copy, descriptor->states))->moved_axis = 2; break;
         case 2: outputs[2].dtype = NNC_INT8; break;
         case 3: outputs[1].axes.count = 1; break;
         case 4: ((nnc_abi_symbol *)first_item(&copy, descriptor->symbols))->start = 2; break;
