@@ -139,8 +139,8 @@ static void enter_standard(Tuner *tuner)
     const nnc_model *model = tuner->standard.model;
     tuner->inputs = sample_inputs((Models){&model, 1}, (Arrays){0}, (Strings){0}, 0);
     tuner->pool = open_pool(tuner->conditions.threads);
-    tuner->standard.runner =
-        runner_new("it does not run on made-up inputs", model, tuner->pool, tuner->inputs);
+    tuner->standard.runner = runner_new("it does not run on made-up inputs, which --dim and --const can pin",
+                                        model, tuner->pool, tuner->inputs);
     runner_run(tuner->standard.runner);
     tuner->outputs = runner_outputs(tuner->standard.runner);
 }
