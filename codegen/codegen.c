@@ -38,7 +38,12 @@ static int64_t region_flops(const Region *region)
 
 CpuTarget cpu_target(const CodegenOptions *options)
 {
-    return (CpuTarget){cpu_named(options->cpu), options->tuned_kernels, options->fast_convolution};
+    Cpu cpu = cpu_named(options->cpu);
+    if (options->output == OUTPUT_ARTIFACT && !can_link_for(&cpu))
+        fail("nnc cannot build artifacts for Arm processors such as %s; --emit asm or llvm lists the code",
+             cpu.name);
+    return (CpuTarget){options->tiled_like ? cpu_tiled_like(cpu, options->tiled_like) : cpu,
+                       options->tuned_kernels, options->fast_convolution};
 }
 
 CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const char *path)

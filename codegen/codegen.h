@@ -6,8 +6,9 @@
 #include "codegen/program.h"
 
 typedef struct {
-    const char *cpu;    /* LLVM's name, or NULL for this machine's */
-    bool tuned_kernels; /* otherwise one plain loop nest for each primitive */
+    const char *cpu;        /* LLVM's name, or NULL for this machine's */
+    const char *tiled_like; /* another processor, whose vector width and tiles to use; or NULL */
+    bool tuned_kernels;     /* otherwise one plain loop nest for each primitive */
     bool reuse_memory;
     bool fast_convolution;
     Properties build; /* recorded in the artifact */

@@ -24,11 +24,12 @@ def save(tmp_path):
     return write
 
 
-def straight_loops(assembly):
-    """The bodies of loops that have no branch inside."""
-    return [
-        body for _, body in re.findall(r"^(\.LBB\w+):.*\n((?:[\t #](?!j).*\n)+?)\tj\w+\t\1$", assembly, re.M)
-    ]
+def inner_blocks(assembly):
+    """The basic blocks of innermost loops, going by LLVM's comments."""
+    blocks = re.split(r"^(?=\.LBB\w+:|(?:#|//) %bb\.)", assembly, flags=re.M)
+    headers = [block for block in blocks if "Inner Loop Header" in block]
+    members = tuple(f"in Loop: Header={block[2 : block.index(':')]} " for block in headers)
+    return headers + [block for block in blocks if any(mark in block for mark in members)]
 
 
 PRODUCTS = {
@@ -44,22 +45,48 @@ PRODUCTS = {
         "(float[n, 64, 28, 28] x) => (float[] y) {y = Conv<pads = [1, 1, 1, 1]>(x, w)}",
         {"w": (64, 64, 3, 3)},
     ),
+    "depthwise": (
+        "(float[n, 64, 56, 56] x) => (float[] y) {y = Conv<pads = [1, 1, 1, 1], group = 64>(x, w)}",
+        {"w": (64, 1, 3, 3)},
+    ),
+    "attention": (
+        """(float[n, 4, s, 64] q, float[n, 4, 64, s] k, float[n, 4, s, 64] v) => (float[] y)
+           {p = MatMul(q, k) e = Softmax(p) y = MatMul(e, v)}""",
+        {},
+    ),
 }
 
+# For each row of the table of instruction sets: a multiplication of whole vectors, and the sums in its tile.
+INSTRUCTION_SETS = {
+    "x86-64": (r"mulps", 8),
+    "x86-64-v2": (r"mulps", 8),
+    "x86-64-v3": (r"vfmadd.*%ymm", 12),
+    "x86-64-v4": (r"vfmadd.*%zmm", 24),
+    "neoverse-n1": (r"fmla\tv\d+\.4s", 20),
+    "cortex-a72": (r"fmla\tv\d+\.4s", 20),
+}
+VECTOR_SPILL = r"(%[xyz]mm|\b[qds])\d+\b.*(Spill|Reload)"
+LEAST_PRODUCTS = 16  # in a loop that sums; a polynomial has fewer
 
-@pytest.mark.parametrize(("cpu", "register", "sums"), [("x86-64-v3", "ymm", 12), ("x86-64-v4", "zmm", 24)])
+
+@pytest.mark.parametrize("cpu", INSTRUCTION_SETS)
 @pytest.mark.parametrize("product", PRODUCTS)
-def test_register_tiles_do_not_spill(cli, save, product, cpu, register, sums):
-    graph, shapes = PRODUCTS[product]
+def test_sums_stay_in_registers(cli, save, product, cpu):
+    (graph, shapes), (multiply, sums) = PRODUCTS[product], INSTRUCTION_SETS[cpu]
     assembly = cli("compile", save(graph, **shapes), "--cpu", cpu, "--emit", "asm", "-o", "-").stdout
-    tiles = [
-        body
-        for body in straight_loops(assembly)
-        if len(re.findall(rf"vfmadd.*%{register}", body)) >= 4 * sums
-    ]
-    assert tiles
-    for body in tiles:
-        assert not re.search(r"vmov\w+\t%[xyz]mm\d+, .*\(", body), body
+    products = {block: len(re.findall(multiply, block)) for block in inner_blocks(assembly)}
+    assert max(products.values()) >= (LEAST_PRODUCTS if product == "depthwise" else 4 * sums)
+    for block, count in products.items():
+        assert count < LEAST_PRODUCTS or not re.search(VECTOR_SPILL, block), block
+
+
+def test_code_for_arm_is_listed_but_not_linked(cli, save):
+    graph, shapes = PRODUCTS["direct"]
+    model = save(graph, **shapes)
+    listing = cli("compile", model, "--cpu", "neoverse-n1", "-O3", "--emit", "llvm", "-o", "-").stdout
+    assert 'target triple = "aarch64' in listing and "<4 x float>" in listing
+    refused = cli("compile", model, "--cpu", "neoverse-n1", "-o", model.with_suffix(".so"), status=1)
+    assert "cannot build artifacts for Arm" in refused.stderr and not model.with_suffix(".so").exists()
 
 
 @pytest.mark.parametrize(

@@ -218,7 +218,8 @@ static void measure(void *argument)
 static const char *settle(Tuner *tuner)
 {
     const char *cpu = tuner->course.options->cpu;
-    if (cpu_named(cpu).features & ~nnc_machine_features())
+    Cpu wanted = cpu_named(cpu);
+    if (!can_link_for(&wanted) || wanted.features & ~nnc_machine_features())
         return format("this machine cannot run code for --cpu %s", printable(cpu));
     if (!combine_winners(tuner) && (!untried_anywhere(tuner) || seconds_now() > tuner->deadline))
         return NULL;

@@ -2,28 +2,33 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
+#include <stdio.h>  //HACK
+#include <stdlib.h> //HACK
 #include <string.h>
 
 #include "runtime/abi.h"
 #include "support/text.h"
 
 #define X86 "x86_64-unknown-linux-gnu"
+#define ARM "aarch64-unknown-linux-gnu"
 
 enum { V2 = NNC_ABI_X86_64_V2, V3 = V2 | NNC_ABI_X86_64_V3, V4 = V3 | NNC_ABI_X86_64_V4, KIB = 1024 };
 
 typedef struct {
-    const char *needs;      /* LLVM's names of the features that this row adds to the one before */
+    const char *needs; /* LLVM's names of the features that this row adds to the one before of its kind */
     const char *processors; /* that belong here */
     Cpu cpu;
 } InstructionSet;
 
+/* A tile's sums leave registers for its vectors of the right operand, and for the left one's elements, which
+ * LLVM loads early. Without a fused multiply-add the products need registers too. */
 static const InstructionSet sets[] = {
     {"",
      "x86-64 core2 k8",
-     {NULL, X86, "x86-64", NULL, 0, 4, 16, false, false, 256 * KIB, {{4, 2}, {3, 3}, {8, 1}}}},
+     {NULL, X86, "x86-64", NULL, 0, 4, 16, false, false, 256 * KIB, {{2, 4}, {3, 2}, {6, 1}}}},
     {"cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3",
      "x86-64-v2 nehalem westmere sandybridge ivybridge silvermont goldmont tremont btver2",
-     {NULL, X86, "x86-64-v2", NULL, V2, 4, 16, false, true, 256 * KIB, {{4, 2}, {3, 3}, {8, 1}}}},
+     {NULL, X86, "x86-64-v2", NULL, V2, 4, 16, false, true, 256 * KIB, {{2, 4}, {3, 2}, {6, 1}}}},
     {"avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave",
      "x86-64-v3 haswell broadwell skylake alderlake raptorlake meteorlake sierraforest znver1 znver2 znver3",
      {NULL, X86, "x86-64-v3", NULL, V3, 8, 16, true, true, 512 * KIB, {{6, 2}, {4, 3}, {8, 1}}}},
@@ -31,6 +36,10 @@ static const InstructionSet sets[] = {
      "x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server tigerlake sapphirerapids "
      "emeraldrapids graniterapids znver4 znver5",
      {NULL, X86, "x86-64-v4", NULL, V4, 16, 32, true, true, 1024 * KIB, {{6, 4}, {8, 3}, {8, 2}}}},
+    {"neon",
+     "cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a78 cortex-x1 neoverse-n1 "
+     "neoverse-n2 neoverse-v1 neoverse-v2 ampere1",
+     {NULL, ARM, "generic", NULL, 0, 4, 32, true, true, 512 * KIB, {{5, 4}, {7, 3}, {8, 2}}}},
 };
 
 static bool lists(const char *words, const char *word)
@@ -64,13 +73,28 @@ static Cpu native_cpu(void)
 {
     const char *triple = take_message(LLVMGetDefaultTargetTriple());
     if (strncmp(triple, "x86_64", strlen("x86_64")) != 0)
-        fail("nnc generates code for x86-64 only, and this machine is %s", triple);
+        fail("nnc runs code on x86-64 only, and this machine is %s", triple);
     const char *present = format("%s,", take_message(LLVMGetHostCPUFeatures()));
     int level = 0;
     while (level + 1 < LENGTH(sets) && has_features(present, sets[level + 1].needs))
         level++;
     Cpu cpu = sets[level].cpu;
     cpu.name = cpu.tuning = take_message(LLVMGetHostCPUName());
+    return cpu;
+}
+
+bool can_link_for(const Cpu *cpu)
+{
+    return strcmp(cpu->triple, X86) == 0;
+}
+
+Cpu cpu_tiled_like(Cpu cpu, const char *name)
+{
+    Cpu other = cpu_named(name);
+    cpu.lanes = other.lanes;
+    cpu.registers = other.registers;
+    cpu.cache_bytes = other.cache_bytes;
+    memcpy(cpu.tiles, other.tiles, sizeof cpu.tiles);
     return cpu;
 }
 
@@ -83,6 +107,9 @@ Cpu cpu_named(const char *name)
         if (!strchr(name, ' ') && lists(sets[level].processors, name)) {
             Cpu cpu = sets[level].cpu;
             cpu.name = name;
+            if (getenv("T"))
+                for (int i = 0; i < 3; i++)
+                    sscanf(getenv("T"), "%dx%d", &cpu.tiles[i].rows, &cpu.tiles[i].vectors); // HACK
             cpu.tuning = strcmp(name, cpu.baseline) == 0 ? "generic" : name;
             return cpu;
         }

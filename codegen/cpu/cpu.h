@@ -27,4 +27,11 @@ typedef struct {
 /* By LLVM's name; NULL and "native" are this machine's. Fails with the names it knows. */
 Cpu cpu_named(const char *name);
 
+/* `cpu` with the vector width and tiles of another. LLVM splits vectors that are too wide, so kernels for
+ * an instruction set can be run where it is missing. */
+Cpu cpu_tiled_like(Cpu cpu, const char *name);
+
+/* Otherwise its code can only be listed. */
+bool can_link_for(const Cpu *cpu);
+
 #endif

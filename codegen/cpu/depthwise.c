@@ -9,8 +9,9 @@
 #include "ir/index.h"
 #include "ir/rewrite.h"
 
-/* Pixels in a block, and taps along the row whose weights are held in registers. */
-enum { MAX_BLOCK = 8, MAX_HELD_TAPS = 7 };
+/* Pixels in a block, fewer if products need registers of their own; and taps along the row whose weights are
+ * held in registers. */
+enum { MAX_BLOCK = 8, UNFUSED_BLOCK = 6, MAX_HELD_TAPS = 7 };
 
 typedef struct {
     Kernel *k;
@@ -155,12 +156,11 @@ static void write_block(const Depthwise *d, Expr *first, int pixels)
     }
 }
 
-static void write_row(const Depthwise *d, Expr *length)
+static void write_row(const Depthwise *d, Expr *length, int size)
 {
     Kernel *k = d->k;
-    int size = MAX_BLOCK;
     if (is_constant(length))
-        size = (int)ex_ceildiv(length, ex_ceildiv(length, ex_index(MAX_BLOCK)))->low;
+        size = (int)ex_ceildiv(length, ex_ceildiv(length, ex_index(size)))->low;
     Expr *before_last = ex_max(ex_floordiv(ex_plus(length, -1), ex_index(size)), ex_index(0));
     if (begin_if(k, ex_lt(ex_index(0), before_last))) {
         write_block(d, ex_index(0), size);
@@ -188,6 +188,6 @@ Kernel *depthwise_kernel(const Node *node, const Cpu *cpu)
     Expr *vectors = ex_mul(shape.at[along], ex_ceildiv(shape_last(shape), ex_index(cpu->lanes)));
     d.row =
         kernel_tasks(d.k, shape_range(shape, 0, along), ex_mul(vectors, ex_plus(element_count(d.window), 8)));
-    write_row(&d, shape.at[along]);
+    write_row(&d, shape.at[along], cpu->has_fma ? MAX_BLOCK : UNFUSED_BLOCK);
     return d.k;
 }

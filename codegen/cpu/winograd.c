@@ -278,8 +278,9 @@ static Kernel *output_kernel(const Winograd *w)
     Expr *end_patch = ex_min(first_row(block.split, ex_add(block.first_tile, block.tiles)), block.split.rows);
     Expr *number = begin_for(k, ex_sub(end_patch, block.first_patch));
     Expr *count = ex_min(ex_sub(w->filters, ex_times(block.panel, width)), ex_index(width));
-    for (Strip s = strip(count, (int)(w->filters->low % width == 0 ? width : w->cpu->lanes));
-         next_strip(k, &s);)
+    int pair = 2 * w->cpu->lanes; /* more vectors at a time would spill */
+    bool in_pairs = w->filters->low % pair == 0 && width % pair == 0;
+    for (Strip s = strip(count, in_pairs ? pair : w->cpu->lanes); next_strip(k, &s);)
         write_patch(w, &block, number, s.position);
     end(k);
     return k;

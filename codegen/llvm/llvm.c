@@ -63,6 +63,10 @@ static void initialise_llvm(void)
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
 }
 
 static Job *new_job(const Program *program, const LlvmOptions *options, LLVMCodeGenOptLevel effort)
@@ -221,6 +225,7 @@ Blob *list_program(Program *program, const LlvmOptions *options, bool assembly)
 {
     Job *job = new_job(program, options, LLVMCodeGenLevelDefault);
     job->goal = assembly ? TO_ASSEMBLY : TO_IR;
+    LLVMSetTargetMachineAsmVerbosity(job->machine, true); /* which marks loops and spills */
     for (int number = 0; number < program->kernels.count; number++)
         define_kernel(&job->m, number);
     Frame frame = first_frame(program);

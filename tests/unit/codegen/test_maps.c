@@ -169,5 +169,5 @@ static void movements(void)
 
 TEST(moving_data)
 {
-    CU_ASSERT_EQUAL(run_trials(movements, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(movements, EVERY_SETTING | FOREIGN_TILES), 0);
 }

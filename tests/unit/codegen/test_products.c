@@ -31,7 +31,7 @@ static void products_with_weights(void)
 
 TEST(matmul_with_weights)
 {
-    CU_ASSERT_EQUAL(run_trials(products_with_weights, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(products_with_weights, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 static void products_of_inputs(void)
@@ -57,7 +57,7 @@ static void products_of_inputs(void)
 
 TEST(matmul_of_inputs)
 {
-    CU_ASSERT_EQUAL(run_trials(products_of_inputs, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(products_of_inputs, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 typedef struct {
@@ -109,7 +109,7 @@ static void dense_convolutions(void)
 
 TEST(dense_conv)
 {
-    CU_ASSERT_EQUAL(run_trials(dense_convolutions, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(dense_convolutions, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 static void grouped_convolutions(void)
@@ -129,7 +129,7 @@ static void grouped_convolutions(void)
 
 TEST(grouped_conv)
 {
-    CU_ASSERT_EQUAL(run_trials(grouped_convolutions, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(grouped_convolutions, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 static void add_random_conv(void)
@@ -220,5 +220,5 @@ static void attentions(void)
 
 TEST(attention_with_masks)
 {
-    CU_ASSERT_EQUAL(run_trials(attentions, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(attentions, EVERY_SETTING | FOREIGN_TILES), 0);
 }

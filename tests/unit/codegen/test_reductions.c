@@ -35,7 +35,7 @@ static void reductions(void)
 
 TEST(reduce_over_any_axes)
 {
-    CU_ASSERT_EQUAL(run_trials(reductions, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(reductions, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 /* Over the middle axes of [N, H, W, C], padded by 1. */
@@ -64,7 +64,7 @@ static void pools(void)
 
 TEST(pooling)
 {
-    CU_ASSERT_EQUAL(run_trials(pools, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(pools, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 static void rows(void)
@@ -87,7 +87,7 @@ static void rows(void)
 
 TEST(softmax_and_norm)
 {
-    CU_ASSERT_EQUAL(run_trials(rows, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(rows, EVERY_SETTING | FOREIGN_TILES), 0);
 }
 
 static void add_scatter(ScalarOp combine, DType dtype)
@@ -116,5 +116,5 @@ static void orderings(void)
 
 TEST(scan_sort_and_scatter)
 {
-    CU_ASSERT_EQUAL(run_trials(orderings, EVERY_SETTING), 0);
+    CU_ASSERT_EQUAL(run_trials(orderings, EVERY_SETTING | FOREIGN_TILES), 0);
 }

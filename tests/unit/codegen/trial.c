@@ -2,10 +2,12 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "codegen/cpu/cpu.h"
 #include "codegen/tunable.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
@@ -17,12 +19,21 @@
 typedef struct {
     const char *name, *cpu;
     bool dynamic, tuned;
+    const char *tiled_like;
 } Setting;
 
 static const Setting all_settings[] = {
-    {"native", NULL, false, true},        {"baseline", "x86-64", false, true},
-    {"dynamic native", NULL, true, true}, {"dynamic baseline", "x86-64", true, true},
+    {"native", NULL, false, true},
+    {"baseline", "x86-64", false, true},
+    {"dynamic native", NULL, true, true},
+    {"dynamic baseline", "x86-64", true, true},
     {"dynamic plain", NULL, true, false},
+    {"AVX2 tiles", NULL, false, true, "x86-64-v3"},
+    {"AVX-512 tiles", NULL, false, true, "x86-64-v4"},
+    {"NEON tiles", NULL, false, true, "neoverse-n1"},
+    {"dynamic AVX2 tiles", NULL, true, true, "x86-64-v3"},
+    {"dynamic AVX-512 tiles", NULL, true, true, "x86-64-v4"},
+    {"dynamic NEON tiles", NULL, true, true, "neoverse-n1"},
 };
 
 /* What the symbols are in each run. A static graph has only the first two, which differ in their data. */
@@ -231,8 +242,11 @@ static nnc_model *compile(void)
     bool tuned = trial.setting->tuned;
     if (tuned)
         run_pipeline(trial.graph, &(PipelineOptions){.level = 2});
-    CodegenOptions options = {
-        .cpu = trial.setting->cpu, .tuned_kernels = tuned, .reuse_memory = tuned, .fast_convolution = tuned};
+    CodegenOptions options = {.cpu = trial.setting->cpu,
+                              .tiled_like = trial.setting->tiled_like,
+                              .tuned_kernels = tuned,
+                              .reuse_memory = tuned,
+                              .fast_convolution = tuned};
     const char *path = temporary_file(NULL);
     Tunables tunables = find_tunables(trial.graph, &options);
     EACH (tunable, tunables)
@@ -367,6 +381,14 @@ static int run_trial(void (*add_cases)(void), const Setting *setting)
     return refusals;
 }
 
+static bool is_wanted(const Setting *setting)
+{
+    if (!setting->tiled_like)
+        return true;
+    bool is_native = strcmp(cpu_named(setting->tiled_like).baseline, cpu_named(NULL).baseline) == 0;
+    return !is_native && (!setting->dynamic || getenv("NNC_TEST_FULL"));
+}
+
 int run_trials(void (*add_cases)(void), int settings)
 {
     int refusals = 0;
@@ -375,7 +397,7 @@ int run_trials(void (*add_cases)(void), int settings)
         if (all_settings[i].cpu)
             continue;
 #endif
-        if (settings >> i & 1)
+        if (settings >> i & 1 && is_wanted(&all_settings[i]))
             refusals += run_trial(add_cases, &all_settings[i]);
     }
     return refusals;

@@ -16,6 +16,10 @@
 enum { NATIVE = 1, BASELINE = 2, DYNAMIC_NATIVE = 4, DYNAMIC_BASELINE = 8, DYNAMIC_PLAIN = 16 };
 enum { EVERY_SETTING = 31 };
 
+/* This machine's instructions, at the vector width and with the tiles of each instruction set. With
+ * NNC_TEST_FULL in the environment, at dynamic sizes too. */
+enum { FOREIGN_TILES = 63 << 5 };
+
 typedef enum {
     EXACT,  /* the same numbers and signs of zero, but for flushed denormals */
     CLOSE,  /* each within a few ulp of itself or of 1 */
