@@ -129,6 +129,13 @@ Expr *across(Kernel *k, ScalarOp combine, Expr *vector)
     return local;
 }
 
+Expr *shuffle_lanes(Kernel *k, Expr *first, Expr *second, Expr *source)
+{
+    Expr *local = new_local(k, first->dtype, source->lanes);
+    write_statement(&k->code, (Stmt){STMT_SHUFFLE, local, source, .arguments = EXPRS_OF(first, second)});
+    return local;
+}
+
 void prefetch(Kernel *k, Expr *element)
 {
     write_statement(&k->code, (Stmt){STMT_PREFETCH, .value = lower(k, element)});
@@ -143,6 +150,18 @@ void report_failure(Kernel *k, Expr *message, Expr *first, Expr *second)
 static void begin(Kernel *k, Stmt statement)
 {
     open_block(&k->code, &write_statement(&k->code, statement)->body);
+}
+
+void let_together(Kernel *k, Expr **values, int count)
+{
+    enum { CHAINS = 8 };
+    int groups = (count + CHAINS - 1) / CHAINS;
+    for (int group = 0; group < groups; group++) {
+        begin(k, (Stmt){STMT_TOGETHER});
+        for (int i = count * group / groups; i < count * (group + 1) / groups; i++)
+            values[i] = let(k, values[i]);
+        end(k);
+    }
 }
 
 Expr *begin_for(Kernel *k, Expr *extent)

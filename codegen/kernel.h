@@ -49,8 +49,12 @@ Value *new_scratch(Kernel *k, DType dtype, Shape shape);
 Expr *let(Kernel *k, Expr *value);
 Expr *let_vector(Kernel *k, Expr *value, int lanes);
 
+/* Replaces each value with a local. Long chains of operations overlap only if they are interleaved like this. */
+void let_together(Kernel *k, Expr **values, int count);
+
 void set(Kernel *k, Expr *target, Expr *value);
 Expr *across(Kernel *k, ScalarOp combine, Expr *vector);
+Expr *shuffle_lanes(Kernel *k, Expr *first, Expr *second, Expr *source); /* see STMT_SHUFFLE */
 void prefetch(Kernel *k, Expr *element);
 void report_failure(Kernel *k, Expr *message, Expr *first, Expr *second);
 

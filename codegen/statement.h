@@ -22,6 +22,8 @@ typedef enum {
     STMT_IF,       /* body if `value` holds, else otherwise */
     STMT_MASK,     /* body, in which only the first `value` lanes act; skipped if there are none */
     STMT_SET,      /* target = value, where the target is a LOCAL, a READ or, on the host, a SYMBOL */
+    STMT_TOGETHER, /* body: SETs of locals to like expressions, whose operations are interleaved */
+    STMT_SHUFFLE,  /* target = for each lane, lane `value` of the two arguments laid end to end */
     STMT_ACROSS,   /* target = the lanes of value, combined */
     STMT_PREFETCH, /* the READ `value` will be wanted later; it may be out of range */
     STMT_FAIL,     /* reports arguments (message, detail, detail) and returns */

@@ -152,7 +152,10 @@ static void write_block(const Depthwise *d, Expr *first, int pixels)
         add_window_row(d, &block, begin_nest(k, outer));
         end_nest(k, outer);
         for (int pixel = 0; pixel < pixels; pixel++)
-            store_result(k, d->node, pixel_index(d, &block, pixel), block.sums[pixel]);
+            block.sums[pixel] = result_value(d->node, pixel_index(d, &block, pixel), block.sums[pixel]);
+        let_together(k, block.sums, pixels);
+        for (int pixel = 0; pixel < pixels; pixel++)
+            set(k, result_place(d->node, pixel_index(d, &block, pixel)), block.sums[pixel]);
     }
 }
 

@@ -147,6 +147,40 @@ static Expr *expand_gelu(Expr *x)
     return fused(ex_mul(m, half_power(rounded)), power, ex_max(x, f32(-0.0)));
 }
 
+/* If `e` is a / (e^x + 1), as in a sigmoid, returns x. */
+static Expr *logistic_exponent(const Expr *e)
+{
+    const Expr *sum = e->op == DIV && e->dtype == F32 ? e->args[1] : NULL;
+    bool matches = sum && sum->op == ADD && sum->args[0]->op == EXP && is_number(sum->args[1], 1);
+    return matches ? sum->args[0]->args[0] : NULL;
+}
+
+/* A factor of a sigmoid, as in SiLU, goes into its numerator. */
+static Expr *gate_rule(Expr *e, void *unused)
+{
+    (void)unused;
+    for (int side = 0; e->op == MUL && side < 2; side++)
+        if (logistic_exponent(e->args[side]) && is_number(e->args[side]->args[0], 1))
+            return ex_div(e->args[1 - side], e->args[side]->args[1]);
+    return e;
+}
+
+/* Half the work of a full exponential. The one-step reduction errs by less than x's own rounding, and the
+ * power overflows only where a sigmoid would be denormal. */
+static Expr *logistic_rule(Expr *e, void *unused)
+{
+    (void)unused;
+    Expr *x = logistic_exponent(e);
+    if (!x)
+        return e;
+    double sign = x->op == NEG ? -1 : 1;
+    x = ex_clamp(x->op == NEG ? x->args[0] : x, f32(sign < 0 ? -89 : -87), f32(sign < 0 ? 87 : 89));
+    Expr *slope = f32(sign * M_LOG2E), *rounded = fused(x, slope, f32(rounder + 1));
+    Expr *fraction = fused(x, slope, ex_sub(f32(rounder + 1), rounded));
+    Expr *power = fused(POLYNOMIAL(fraction, exp2_terms), fraction, f32(1));
+    return ex_div(e->args[0], fused(power, half_power(rounded), f32(1)));
+}
+
 /* Logarithms. */
 
 /* ln x + offset, for a positive normal x. With x = 2^n (1 + f), 1 + f lies within a factor of sqrt 2 of 1. */
@@ -231,6 +265,7 @@ Expr *expand_math(Expr *e)
 {
     uint64_t functions = OP_BIT(EXP) | OP_BIT(EXPM1) | OP_BIT(TANH) | OP_BIT(ERF) | OP_BIT(GELU) |
                          OP_BIT(LOG) | OP_BIT(LOG1P) | OP_BIT(SIN) | OP_BIT(COS);
+    e = ex_rewrite(ex_rewrite(e, OP_BIT(EXP), gate_rule, NULL), OP_BIT(EXP), logistic_rule, NULL);
     return ex_rewrite(e, functions, math_rule, NULL);
 }
 

@@ -233,8 +233,9 @@ static void store_vector(const Tile *tile, int vector)
     Expr *column = column_vector(tile, vector), *values[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows.count; r++) {
         Expr *value = instantiate(product->value, variables, TUPLE(tile->rows.at[r], column));
-        values[r] = let(tile->k, ex_replace(value, ex_acc(F32), tile->sums[r][vector]));
+        values[r] = ex_replace(value, ex_acc(F32), tile->sums[r][vector]);
     }
+    let_together(tile->k, values, tile->rows.count);
     for (int r = 0; r < tile->rows.count; r++)
         set(tile->k, instantiate(product->place, variables, TUPLE(tile->rows.at[r], column)), values[r]);
 }

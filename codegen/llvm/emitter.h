@@ -68,6 +68,7 @@ LLVMValueRef emit_operation(Emitter *em, ScalarOp op, DType from, DType to, LLVM
 
 /* expression.c */
 LLVMValueRef emit_expr(Emitter *em, Expr *e);
+void emit_in_step(Emitter *em, Exprs exprs); /* emit_expr then finds each already computed */
 LLVMValueRef variable_address(Emitter *em, Expr *local_or_symbol);
 
 /* memory.c */

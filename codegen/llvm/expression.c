@@ -81,18 +81,40 @@ static LLVMValueRef emit_applied(Emitter *em, Expr *e)
     return emit_operation(em, e->op, from, e->dtype, args);
 }
 
-LLVMValueRef emit_expr(Emitter *em, Expr *e)
+static LLVMValueRef already_computed(const Emitter *em, const Expr *e)
 {
-    if (e->op == CONSTANT)
-        return emit_constant(em, e);
     for (int i = em->computed.count - 1; i >= 0; i--)
         if (em->computed.at[i].expr == e)
             return em->computed.at[i].value;
+    return NULL;
+}
+
+LLVMValueRef emit_expr(Emitter *em, Expr *e)
+{
+    LLVMValueRef value = e->op == CONSTANT ? emit_constant(em, e) : already_computed(em, e);
+    if (value)
+        return value;
     assert(e->op != LOAD && e->op != ACC);
-    LLVMValueRef value = e->count == 0    ? emit_variable(em, e)
-                         : e->op == READ  ? emit_read(em, e)
-                         : e->op == GUARD ? emit_guard(em, e)
-                                          : emit_applied(em, e);
+    value = e->count == 0    ? emit_variable(em, e)
+            : e->op == READ  ? emit_read(em, e)
+            : e->op == GUARD ? emit_guard(em, e)
+                             : emit_applied(em, e);
     PUSH(em->computed, (Computed){e, value});
     return value;
+}
+
+void emit_in_step(Emitter *em, Exprs exprs)
+{
+    const Expr *first = exprs.at[0];
+    bool alike = first->op != READ && first->op != GUARD && !already_computed(em, first);
+    EACH (e, exprs)
+        alike &= e->op == first->op;
+    for (int i = 0; alike && i < first->count; i++) {
+        Exprs operands = {0};
+        EACH (e, exprs)
+            PUSH(operands, e->args[i]);
+        emit_in_step(em, operands);
+    }
+    EACH (e, exprs)
+        emit_expr(em, e);
 }

@@ -95,6 +95,30 @@ static void emit_set(Emitter *em, Expr *target, Expr *source)
     LLVMBuildStore(em->b, value, variable_address(em, target));
 }
 
+static void emit_together(Emitter *em, Block sets)
+{
+    Exprs values = {0};
+    EACH (set, sets)
+        PUSH(values, legalise(em, set->value));
+    emit_in_step(em, values);
+    EACH (set, sets)
+        emit_set(em, set->target, set->value);
+}
+
+static void emit_shuffle(Emitter *em, const Stmt *statement)
+{
+    int lanes = statement->target->lanes;
+    LLVMValueRef *sources = NEW_ARRAY(LLVMValueRef, lanes);
+    for (int i = 0; i < lanes; i++) {
+        int64_t source = ex_replace(statement->value, lane(lanes), ex_index(i))->low;
+        sources[i] = LLVMConstInt(type_of(em, I32, 1), (uint64_t)source, false);
+    }
+    LLVMValueRef first = evaluate(em, statement->arguments.at[0]);
+    LLVMValueRef value = LLVMBuildShuffleVector(em->b, first, evaluate(em, statement->arguments.at[1]),
+                                                LLVMConstVector(sources, (unsigned)lanes), "");
+    LLVMBuildStore(em->b, value, variable_address(em, statement->target));
+}
+
 static void emit_across(Emitter *em, const Stmt *statement)
 {
     DType dtype = statement->target->dtype;
@@ -180,6 +204,8 @@ static void emit_statement(Emitter *em, const Stmt *statement)
     case STMT_IF: emit_if(em, evaluate(em, statement->value), statement->body, statement->otherwise); break;
     case STMT_MASK: emit_masked(em, statement); break;
     case STMT_SET: emit_set(em, statement->target, statement->value); break;
+    case STMT_TOGETHER: emit_together(em, statement->body); break;
+    case STMT_SHUFFLE: emit_shuffle(em, statement); break;
     case STMT_ACROSS: emit_across(em, statement); break;
     case STMT_PREFETCH: emit_prefetch(em, statement->value); break;
     case STMT_FAIL: emit_fail(em, statement); break;
