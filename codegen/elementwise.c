@@ -1,5 +1,6 @@
 /* Kernels in which each element is written once, from an expression. */
 #include "codegen/primitives.h"
+#include "codegen/transpose.h"
 #include "ir/index.h"
 
 /* In elements: rows longer than a chunk are cut up, and short ones are gathered, into one task. */
@@ -19,26 +20,68 @@ Expr *cost_of(Expr *e, Expr *count, int lanes)
     return ex_times(ex_ceildiv(count, ex_index(lanes)), ex_cost(e) + 2);
 }
 
-/* Narrower vectors for a short row, so that fewer lanes idle. */
-static int lanes_for(Expr *extent, int lanes)
+/* Narrower vectors for a short row, so that fewer lanes idle, and wider ones for a long chain of operations,
+ * so that several overlap. */
+static int lanes_for(Expr *extent, Expr *value, int lanes)
 {
+    enum { LONG_CHAIN = 16, CHAINS = 4 };
+    int64_t likely = likely_value(extent), wide = (int64_t)CHAINS * lanes;
+    if (lanes > 1 && ex_cost(value) >= LONG_CHAIN && (likely >= 8 * wide || is_number(ex_mod(extent, ex_index(wide)), 0)))
+        return (int)wide;
     while (lanes > 1 && extent->high <= lanes / 2)
         lanes /= 2;
     return lanes;
 }
 
-Kernel *elementwise_kernel(const char *name, Shape shape, Expr *place, Expr *value, int lanes)
+/* The tests of a guard that hold for all lanes if they hold for the first and the last. */
+static void find_bounds(Expr *condition, Exprs *bounds)
 {
-    Kernel *k = kernel_new(name);
-    value = lower(k, value);
-    Exprs store = EXPRS_OF(lower(k, place), value);
-    Index axes = merge_axes(k, index_over(shape), store);
-    if (axes.rank == 0)
-        axes = TUPLE(ex_index(0));
-    shape = extents_of(axes);
+    if (condition->op == AND) {
+        find_bounds(condition->args[0], bounds);
+        find_bounds(condition->args[1], bounds);
+    } else if ((condition->op == LT || condition->op == LE) && condition->lanes > 1 &&
+               condition->args[0]->dtype == INDEX && !ex_uses(condition, READ) &&
+               index_stride(ex_sub(condition->args[0], condition->args[1]), lane(condition->lanes))) {
+        PUSH(*bounds, condition);
+    }
+}
 
+/* Masked loads are slow, so a vector that holds no padding goes without. */
+static void write_vector(Kernel *k, Expr *place, Expr *value)
+{
+    Exprs guards = ex_find(value, GUARD), bounds = {0};
+    EACH (guard, guards)
+        find_bounds(guard->args[0], &bounds);
+    Expr *inside = ex_bool(bounds.count > 0), *plain = value;
+    EACH (bound, bounds) {
+        inside = ex_and(inside, ex_replace(bound, lane(bound->lanes), ex_index(0)));
+        inside = ex_and(inside, ex_replace(bound, lane(bound->lanes), ex_index(bound->lanes - 1)));
+        plain = ex_replace(plain, bound, ex_bool(true));
+    }
+    for (int side = 0; side < 2; side++) {
+        if (begin_if(k, side ? ex_not(inside) : inside)) {
+            set(k, place, side ? value : plain);
+            end(k);
+        }
+    }
+}
+
+/* What already lies in its place is not copied: of a padded tensor, only the border is left to write. */
+static void write_store(Kernel *k, Expr *place, Expr *value)
+{
+    if (value->op != GUARD || value->args[1] != place || value->args[0]->lanes > 1) {
+        write_vector(k, place, value);
+    } else if (begin_if(k, ex_not(value->args[0]))) {
+        write_vector(k, place, value->args[2]);
+        end(k);
+    }
+}
+
+static void write_rows(Kernel *k, Index axes, Expr *place, Expr *value, int lanes)
+{
+    Shape shape = extents_of(axes);
     Expr *length = shape_last(shape);
-    lanes = lanes_for(length, lanes);
+    lanes = lanes_for(length, value, lanes);
     bool chunked = axes.rank == 1 || likely_value(length) > CHUNK;
     int task_axes = axes.rank - (axes.rank > 2 && likely_value(length) < SHORT_ROW ? 2 : 1);
     Shape grid = shape_range(shape, 0, task_axes), rows = shape_range(shape, task_axes, axes.rank - 1);
@@ -51,9 +94,23 @@ Kernel *elementwise_kernel(const char *name, Shape shape, Expr *place, Expr *val
     Index row = shape_join(shape_range(task, 0, task_axes), begin_nest(k, rows));
     for (Strip s = strip(count, lanes); next_strip(k, &s);) {
         Index index = shape_append(row, ex_add(first, s.position));
-        set(k, instantiate(store.at[0], axes, index), instantiate(store.at[1], axes, index));
+        write_store(k, instantiate(place, axes, index), instantiate(value, axes, index));
     }
     end_nest(k, rows);
+}
+
+Kernel *elementwise_kernel(const char *name, Shape shape, Expr *place, Expr *value, int lanes)
+{
+    Kernel *k = kernel_new(name);
+    value = lower(k, value);
+    Exprs store = EXPRS_OF(lower(k, place), value);
+    if (store.at[0] == store.at[1])
+        k->condition = ex_bool(false); /* its producer has put it there */
+    Index axes = merge_axes(k, index_over(shape), store);
+    if (axes.rank == 0)
+        axes = TUPLE(ex_index(0));
+    if (!write_transposition(k, axes, store.at[0], store.at[1], lanes))
+        write_rows(k, axes, store.at[0], store.at[1], lanes);
     return k;
 }
 

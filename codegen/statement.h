@@ -16,6 +16,8 @@ enum {
     ADDRESS_SPACE = -3,  /* the position is an address in bytes */
 };
 
+enum { MAX_LANES = 64 };
+
 typedef enum {
     STMT_FOR,      /* body, for each value of the variable `target` */
     STMT_WHILE,    /* body, as long as `value` holds */

@@ -127,6 +127,26 @@ static Value *compose_view(const Node *node)
     return direct == view.element ? NULL : map(view.shape, direct);
 }
 
+/* A reshape that regroups the axes of a transposed tensor, as a shuffle of channels or pixels does, becomes a
+ * view of that tensor. Its readers can then take it in the order of memory. */
+static Value *compose_regrouping(const Node *node)
+{
+    Value *result = node->results.at[0];
+    const Node *view = before_reshapes(result)->node;
+    if (!is_view(view) || is_number(element_count(result->shape), 0))
+        return NULL;
+    Expr *load = element_behind(field_of(result).element);
+    if (!is_plain_load(load) || is_strided_load(load) || load->count != result->shape.rank)
+        return NULL;
+    Order order = memory_order(load, result->shape, load->count);
+    Field viewed = view->fields.at[RESULT];
+    if (order.at[load->count - 1] == load->count - 1 ||
+        motion_of(viewed.element, shape_last(index_over(viewed.shape))).axis == load->count - 1)
+        return NULL;
+    cursor()->origin = origin_merge(view->origin, node->origin);
+    return map(result->shape, load);
+}
+
 static bool leaves_its_region(const Node *node)
 {
     EACH (result, node->region->results)
@@ -140,6 +160,8 @@ static Value *sink(Node *node, void *unused)
     (void)unused;
     if (is_view(node))
         return compose_view(node);
+    if (node->op == OP_RESHAPE)
+        return compose_regrouping(node);
     if (node->op != OP_MAP && node->op != OP_REDUCE && node->op != OP_CONCAT)
         return NULL;
     Order order = preferred_order(node);

@@ -3,7 +3,7 @@
 
 #include "codegen/llvm/emitter.h"
 
-enum { MAX_LANES = 64, MAX_SERVICE_ARGUMENTS = 8 };
+enum { MAX_SERVICE_ARGUMENTS = 8 };
 
 LLVMTypeRef vector_type(LLVMTypeRef element, int lanes)
 {

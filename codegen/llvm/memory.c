@@ -63,9 +63,14 @@ static Expr *lane_stride(const Expr *read)
     return index_stride(position, lane(read->lanes));
 }
 
+static Expr *lane_position(const Expr *read, int number)
+{
+    return ex_replace(read->args[0], lane(read->lanes), ex_index(number));
+}
+
 static LLVMValueRef lane_address(Emitter *em, const Expr *read, int number)
 {
-    return emit_address(em, read, ex_replace(read->args[0], lane(read->lanes), ex_index(number)));
+    return emit_address(em, read, lane_position(read, number));
 }
 
 /* Calls llvm.masked.load, .store, .gather or .scatter. `stored` is NULL for the loads. */
@@ -88,31 +93,84 @@ static LLVMValueRef masked_access(Emitter *em, const Expr *read, bool contiguous
     return call_intrinsic(em, names[contiguous][stored != NULL], overloads, 2, args, count);
 }
 
+static LLVMValueRef load(Emitter *em, const Expr *read, Expr *position, int lanes)
+{
+    return aligned(read, LLVMBuildLoad2(em->b, memory_type(em, read, lanes), emit_address(em, read, position), ""));
+}
+
+/* Where the lanes lie, if that is a fixed distance from the first, as in a stride or a shuffle of channels. */
+typedef struct {
+    Expr *first;
+    int64_t offsets[MAX_LANES], highest;
+    int count;
+} Pattern;
+
+static bool find_pattern(const Expr *read, int acting, Pattern *pattern)
+{
+    *pattern = (Pattern){lane_position(read, 0), .count = acting};
+    for (int i = 0; i < acting; i++) {
+        Expr *offset = ex_sub(lane_position(read, i), pattern->first);
+        if (!is_constant(offset) || pattern->first->lanes > 1)
+            return false;
+        pattern->offsets[i] = offset->low;
+        pattern->highest = offset->low > pattern->highest ? offset->low : pattern->highest;
+    }
+    return true;
+}
+
+/* The lowest offset above `floor`, or one past the highest. */
+static int64_t next_offset(const Pattern *pattern, int64_t floor)
+{
+    int64_t next = pattern->highest + 1;
+    for (int i = 0; i < pattern->count; i++)
+        next = pattern->offsets[i] > floor && pattern->offsets[i] < next ? pattern->offsets[i] : next;
+    return next;
+}
+
+/* Loads stretches that cover the pattern, and picks the lanes from them. None reaches outside the pattern. */
+static LLVMValueRef read_pattern(Emitter *em, const Expr *read, const Pattern *pattern)
+{
+    int lanes = read->lanes, width = lanes;
+    int64_t lowest = next_offset(pattern, INT64_MIN);
+    while (width > pattern->highest - lowest + 1)
+        width /= 2;
+    LLVMValueRef vector = LLVMConstNull(memory_type(em, read, lanes)), picks[MAX_LANES];
+    for (int64_t start = lowest; start <= pattern->highest;) {
+        int length = next_offset(pattern, start) < start + width ? width : 1;
+        start = start + length > pattern->highest ? pattern->highest + 1 - length : start;
+        LLVMValueRef stretch = load(em, read, ex_plus(pattern->first, start), length);
+        stretch = length > 1 ? shuffle(em, stretch, 0, lanes) : splat(em, stretch, lanes);
+        for (int i = 0; i < lanes; i++) {
+            int64_t place = i < pattern->count ? pattern->offsets[i] - start : -1;
+            int64_t source = place >= 0 && place < length ? lanes + place : i;
+            picks[i] = LLVMConstInt(type_of(em, I32, 1), (uint64_t)source, false);
+        }
+        vector = LLVMBuildShuffleVector(em->b, vector, stretch, LLVMConstVector(picks, (unsigned)lanes), "");
+        start = next_offset(pattern, start + length - 1);
+    }
+    return vector;
+}
+
 static LLVMValueRef read_vector(Emitter *em, Expr *read)
 {
     Expr *stride = lane_stride(read);
     int acting = known_lanes(em, read->lanes);
+    if (stride == ex_index(1) && acting > 1)
+        return shuffle(em, load(em, read, lane_position(read, 0), acting), 0, read->lanes);
+    Pattern pattern;
+    if (acting && find_pattern(read, acting, &pattern))
+        return read_pattern(em, read, &pattern);
     if (!stride || !acting)
         return masked_access(em, read, stride == ex_index(1), NULL);
-    if (stride == ex_index(1) && acting > 1) {
-        LLVMValueRef address = lane_address(em, read, 0);
-        return shuffle(em, aligned(read, LLVMBuildLoad2(em->b, memory_type(em, read, acting), address, "")),
-                       0, read->lanes);
-    }
     LLVMValueRef vector = LLVMConstNull(memory_type(em, read, read->lanes));
-    for (int i = 0; i < acting; i++) {
-        LLVMValueRef element = LLVMBuildLoad2(em->b, memory_type(em, read, 1), lane_address(em, read, i), "");
-        vector = LLVMBuildInsertElement(em->b, vector, aligned(read, element), word(em, i), "");
-    }
+    for (int i = 0; i < acting; i++)
+        vector = LLVMBuildInsertElement(em->b, vector, load(em, read, lane_position(read, i), 1), word(em, i), "");
     return vector;
 }
 
 LLVMValueRef emit_read(Emitter *em, Expr *read)
 {
-    LLVMValueRef value = read->lanes > 1
-                             ? read_vector(em, read)
-                             : aligned(read, LLVMBuildLoad2(em->b, memory_type(em, read, 1),
-                                                            emit_address(em, read, read->args[0]), ""));
+    LLVMValueRef value = read->lanes > 1 ? read_vector(em, read) : load(em, read, read->args[0], 1);
     return read->dtype == BOOL ? emit_operation(em, CAST, U8, BOOL, &value) : value;
 }
 

@@ -1,0 +1,12 @@
+/* Copying across the grain. Where an expression reads along one axis and is stored along another, square
+ * blocks are read in vectors and transposed in registers. */
+#ifndef NNC_CODEGEN_TRANSPOSE_H
+#define NNC_CODEGEN_TRANSPOSE_H
+
+#include "codegen/kernel.h"
+
+/* Sets `place` to `value`, both lowered and of the variables `axes`, and returns true; unless the value is
+ * better read along the last axis, or the axes are too short. */
+bool write_transposition(Kernel *k, Index axes, Expr *place, Expr *value, int lanes);
+
+#endif
