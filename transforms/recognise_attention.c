@@ -1,5 +1,7 @@
 /* Finds attention: a matmul, a softmax and a matmul, with any elementwise work between them that nothing else
  * needs. That work becomes the score and weight expressions, so scales, masks and biases need no patterns. */
+#include <math.h>
+
 #include "ir/rewrite.h"
 #include "transforms/passes.h"
 #include "transforms/views.h"
@@ -83,6 +85,15 @@ static void add_factor(Node *attention, Expr *product, int side)
     node_add_field(attention, shape, field_at(factor, shape_join(batch, shape_range(variables, to, to + 2))));
 }
 
+/* A division for every score costs as much as its exponential. */
+static Expr *multiply_by_reciprocal(Expr *e, void *unused)
+{
+    (void)unused;
+    bool is_scale = e->op == DIV && e->dtype == F32 && is_constant(e->args[1]) &&
+                    isnormal((float)(1 / constant_value(e->args[1])));
+    return is_scale ? ex_mul(e->args[0], ex_number(F32, 1 / constant_value(e->args[1]))) : e;
+}
+
 Value *recognise_attention(Node *node, void *unused)
 {
     (void)unused;
@@ -105,7 +116,8 @@ Value *recognise_attention(Node *node, void *unused)
     add_factor(attention, product, LEFT);
     add_factor(attention, product, RIGHT);
     node_add_field(attention, node->fields.at[RIGHT].shape, node->fields.at[RIGHT].element);
-    node_add_field(attention, score.shape, ex_replace(score.element, product, ex_acc(F32)));
+    Expr *scaled = ex_rewrite(score.element, OP_BIT(DIV), multiply_by_reciprocal, NULL);
+    node_add_field(attention, score.shape, ex_replace(scaled, product, ex_acc(F32)));
     node_add_field(attention, weight.shape, ex_replace(weight.element, softmax, ex_acc(F32)));
     return node_finish(attention);
 }

@@ -1,133 +1,220 @@
-/* Attention. A task is one tile of queries of one head: their scores against all keys go into scratch, become
- * weights there, and are multiplied with the values. So scores never leave the cache. */
-#include "codegen/cpu/kernels.h"
+/* Attention. A task is some queries of one head: their scores against the keys go into scratch, become weights
+ * there, and are multiplied with the values. So scores never leave the cache.
+ *
+ * Many queries are done in register tiles (attention_tiles.c). A few, as in decoding, would not repay packing
+ * the keys, so each is done alone, straight from where the keys and values lie. */
+#include "codegen/cpu/attention.h"
 
-typedef struct {
-    Kernel *k;
-    const Node *node;
-    const Cpu *cpu;
-    Index head;
-    Expr *keys;
-    Value *scores, *scales; /* by the query's place in the tile */
-} Attention;
+#include <math.h>
+
+#include "codegen/cpu/math.h"
+#include "codegen/primitives.h"
+
+static Expr *query_count(const Node *node)
+{
+    Shape shape = node->fields.at[RESULT].shape;
+    return shape.at[shape.rank - 2];
+}
+
+static Expr *has_few_queries(const Node *node)
+{
+    return ex_le(query_count(node), ex_index(FEW_ROWS));
+}
 
 Value *prepare_attention(const Node *node, const Cpu *cpu)
 {
     Node *copy = node_copy(node);
-    Shape queries = node->fields.at[QUERY].shape;
+    Expr *few = has_few_queries(node);
+    if (is_true(few))
+        return NULL;
     copy->fields.at[QUERY] = as_strided(node->fields.at[QUERY]);
-    for (int i = KEY; i <= VALUES; i++)
-        copy->fields.at[i] = as_right_operand(node->fields.at[i], cpu, queries.at[queries.rank - 2]);
+    for (int i = KEY; i <= VALUES; i++) {
+        Field field = node->fields.at[i];
+        Field tiled = as_right_operand(field, cpu, query_count(node), ex_not(few));
+        node_add_field(copy, tiled.shape, tiled.element);
+        if (is_false(few))
+            copy->fields.at[i] = tiled;
+    }
     return node_finish(copy);
 }
 
-static Index at(const Attention *a, Expr *row, Expr *column)
+/* What both kernels use. */
+
+Expr *begin_attention(Attention *a, Expr *blocks, Expr *height)
 {
-    return shape_join(a->head, TUPLE(row, column));
+    Shape shape = a->node->fields.at[RESULT].shape;
+    Expr *depths = ex_add(shape_last(a->node->fields.at[QUERY].shape), shape_last(shape));
+    Expr *lanes = ex_index(a->cpu->lanes);
+    a->keys = shape_last(a->node->fields.at[KEY].shape);
+    Index task = kernel_tasks(a->k, shape_append(shape_range(shape, 0, shape.rank - 2), blocks),
+                              ex_mul(ex_mul(a->keys, ex_plus(height, 2)), ex_plus(ex_ceildiv(depths, lanes), 2)));
+    a->head = shape_range(task, 0, task.rank - 1);
+    a->scores = new_scratch(a->k, F32, TUPLE(height, ex_mul(ex_plus(ex_ceildiv(a->keys, lanes), 1), lanes)));
+    a->scales = new_scratch(a->k, F32, TUPLE(height));
+    return shape_last(task);
 }
 
-/* Both products number their rows by their place in the tile; this is the query there. */
-static Expr *query_at(Rows rows, Expr *place)
+Expr *head_element(const Attention *a, int field, Expr *row, Expr *column)
 {
-    Expr *last = rows.at[rows.count - 1], *query = ex_add(rows.at[0], place);
-    return last == ex_plus(rows.at[0], rows.count - 1) ? query : ex_min(query, last);
+    return field_at(a->node->fields.at[field], shape_join(a->head, TUPLE(row, column)));
 }
 
-static Product new_product(Kernel *k, Rows rows, Field right)
+Expr *score_place(const Attention *a, Expr *query, Expr *key)
 {
-    int rank = right.shape.rank;
-    Index v =
-        new_variables(k, TUPLE(ex_index(rows.count), right.shape.at[rank - 1], right.shape.at[rank - 2]));
-    return (Product){.row = v.at[0], .column = v.at[1], .depth = TUPLE(v.at[2])};
+    return ex_load(a->scores, TUPLE(ex_sub(query, a->first_query), key));
 }
 
-static void write_product(const Attention *a, Product product, int height)
+static Expr *scale_place(const Attention *a, Expr *query)
 {
-    Expr *count = extents_of(TUPLE(product.column)).at[0];
-    int vectors = choose_tile(a->cpu, count).vectors, lanes = a->cpu->lanes;
-    Rows places = {.count = height};
-    for (int i = 0; i < height; i++)
-        places.at[i] = ex_index(i);
-    product = lower_product(a->k, product);
-    Expr *panel = begin_for(a->k, ex_ceildiv(count, ex_index((int64_t)vectors * lanes)));
-    Columns columns;
-    for (int width = 0; width < 2; width++) {
-        if (begin_columns(a->k, count, vectors, lanes, panel, width, &columns)) {
-            write_tile(a->k, &product, places, columns, (Lookahead){0});
-            end(a->k);
-        }
-    }
-    end(a->k);
+    return ex_load(a->scales, TUPLE(ex_sub(query, a->first_query)));
 }
 
-static void write_scores(const Attention *a, Rows rows)
-{
-    const Field *fields = a->node->fields.at;
-    Product p = new_product(a->k, rows, fields[KEY]);
-    p.a = field_at(fields[QUERY], at(a, query_at(rows, p.row), p.depth.at[0]));
-    p.b = field_at(fields[KEY], at(a, p.depth.at[0], p.column));
-    p.place = ex_load(a->scores, TUPLE(p.row, p.column));
-    p.value = field_at(fields[SCORE], at(a, query_at(rows, p.row), p.column));
-    write_product(a, p, rows.count);
-}
-
-static bool has_plain_weights(const Node *node)
-{
-    return node->fields.at[WEIGHT].element->op == ACC;
-}
-
-/* Plain weights are left unscaled: scaling the result instead is less work. */
-static void write_weights(const Attention *a, Rows rows)
+/* The rows go side by side, which hides the latency of each. They are padded to whole vectors with scores
+ * that count for nothing. A NaN may be lost here, which is cheaper, since it reaches the sum all the same. */
+static void find_largest(const Attention *a, Rows queries, Expr *vectors, Expr **largest)
 {
     Kernel *k = a->k;
-    int lanes = is_number(a->keys, 1) ? 1 : a->cpu->lanes;
-    Expr *place = begin_for(k, ex_index(rows.count)), *one = ex_number(F32, 1);
-    Expr *sum = exponentiate_row(k, a->scores, TUPLE(place), a->keys, lanes);
-    Expr *scale = let(k, ex_select(ex_eq(a->keys, ex_index(0)), one, ex_div(one, sum)));
-    set(k, ex_load(a->scales, TUPLE(place)), scale);
-    for (Strip s = strip(a->keys, lanes); !has_plain_weights(a->node) && next_strip(k, &s);) {
-        Expr *score = ex_load(a->scores, TUPLE(place, s.position));
-        Expr *weight = field_at(a->node->fields.at[WEIGHT], at(a, query_at(rows, place), s.position));
-        set(k, score, ex_replace(weight, ex_acc(F32), ex_mul(score, scale)));
+    int lanes = a->cpu->lanes;
+    for (int r = 0; r < queries.count; r++) {
+        set(k, score_place(a, queries.at[r], ex_add(a->keys, lane(lanes))), ex_number(F32, -INFINITY));
+        largest[r] = let_vector(k, ex_identity(MAX, F32), lanes);
+    }
+    Expr *key = ex_add(ex_times(begin_for(k, vectors), lanes), lane(lanes));
+    for (int r = 0; r < queries.count; r++) {
+        Expr *score = score_place(a, queries.at[r], key);
+        set(k, largest[r], ex_select(ex_lt(largest[r], score), score, largest[r]));
+    }
+    end(k);
+    for (int r = 0; r < queries.count; r++)
+        largest[r] = across(k, MAX, largest[r]);
+}
+
+static void exponentiate(const Attention *a, Rows queries, Expr *vectors, Expr **sums)
+{
+    Kernel *k = a->k;
+    int lanes = a->cpu->lanes;
+    Expr *largest[MAX_TILE_ROWS] = {0}, *powers[MAX_TILE_ROWS] = {0};
+    find_largest(a, queries, vectors, largest);
+    for (int r = 0; r < queries.count; r++)
+        sums[r] = let_vector(k, ex_number(F32, 0), lanes);
+    Expr *key = ex_add(ex_times(begin_for(k, vectors), lanes), lane(lanes));
+    for (int r = 0; r < queries.count; r++)
+        powers[r] = exp_of_nonpositive(ex_sub(score_place(a, queries.at[r], key), largest[r]));
+    let_together(k, powers, queries.count);
+    for (int r = 0; r < queries.count; r++) {
+        set(k, score_place(a, queries.at[r], key), powers[r]);
+        set(k, sums[r], ex_add(sums[r], powers[r]));
     }
     end(k);
 }
 
-static void write_results(const Attention *a, Rows rows)
+/* Exporters replace the NaN weights of a wholly masked row with 0. A row has none or only such weights. */
+static bool only_drops_nan(Expr *weight)
 {
-    Field values = a->node->fields.at[VALUES];
-    Product p = new_product(a->k, rows, values);
-    Index index = at(a, query_at(rows, p.row), p.column);
-    Expr *scale = has_plain_weights(a->node) ? ex_load(a->scales, TUPLE(p.row)) : ex_number(F32, 1);
-    p.a = ex_load(a->scores, TUPLE(p.row, p.depth.at[0]));
-    p.b = field_at(values, at(a, p.depth.at[0], p.column));
-    p.place = result_place(a->node, index);
-    p.value = result_value(a->node, index, ex_mul(ex_acc(F32), scale));
-    write_product(a, p, rows.count);
+    return weight == ex_select(ex_eq(ex_acc(F32), ex_acc(F32)), ex_acc(F32), ex_number(F32, 0));
 }
 
-Kernel *attention_kernel(const Node *node, const Cpu *cpu)
+/* Weights are left unscaled unless the node has more to do to them: scaling the result is less work. */
+static Expr *must_scale_weights(const Attention *a, Expr *scale)
 {
-    Kernel *k = kernel_new("attention");
-    Shape shape = node->fields.at[RESULT].shape;
-    Attention a = {k, node, cpu, .keys = shape_last(node->fields.at[KEY].shape)};
-    int height = choose_tile(cpu, a.keys).rows, other = choose_tile(cpu, shape_last(shape)).rows;
-    RowSplit split = split_rows(shape.at[shape.rank - 2], other < height ? other : height);
-    Expr *depths = ex_add(shape_last(node->fields.at[QUERY].shape), shape_last(shape));
-    Index task = kernel_tasks(k, shape_append(shape_range(shape, 0, shape.rank - 2), split.tiles),
-                              ex_mul(a.keys, ex_plus(depths, 16)));
-    a.head = shape_range(task, 0, task.rank - 1);
-    Expr *pitch = ex_times(ex_ceildiv(a.keys, ex_index(cpu->lanes)), cpu->lanes);
-    a.scores = new_scratch(k, F32, TUPLE(ex_index(split.height), pitch));
-    a.scales = new_scratch(k, F32, TUPLE(ex_index(split.height)));
-    Rows rows;
-    for (int variant = 0; variant < 2; variant++) {
-        if (begin_rows(k, split, shape_last(task), variant, &rows)) {
-            write_scores(&a, rows);
-            write_weights(&a, rows);
-            write_results(&a, rows);
-            end(k);
+    Expr *weight = a->node->fields.at[WEIGHT].element;
+    return only_drops_nan(weight) ? ex_not(ex_eq(scale, scale)) : ex_bool(weight->op != ACC);
+}
+
+static void scale_weights(const Attention *a, Expr *query, Expr *keys)
+{
+    Kernel *k = a->k;
+    Expr *scale = let(k, scale_place(a, query));
+    if (!begin_if(k, must_scale_weights(a, scale)))
+        return;
+    for (Strip s = strip(keys, a->cpu->lanes); next_strip(k, &s);) {
+        Expr *score = score_place(a, query, s.position);
+        set(k, score, ex_replace(head_element(a, WEIGHT, query, s.position), ex_acc(F32), ex_mul(score, scale)));
+    }
+    set(k, scale_place(a, query), ex_number(F32, 1));
+    end(k);
+}
+
+void write_weights(const Attention *a, Rows queries, Expr *keys)
+{
+    Kernel *k = a->k;
+    Expr *sums[MAX_TILE_ROWS] = {0}, *one = ex_number(F32, 1);
+    exponentiate(a, queries, ex_ceildiv(keys, ex_index(a->cpu->lanes)), sums);
+    for (int r = 0; r < queries.count; r++)
+        set(k, scale_place(a, queries.at[r]),
+            ex_select(ex_eq(a->keys, ex_index(0)), one, ex_div(one, across(k, ADD, sums[r]))));
+    Expr *first = queries.at[0], *count = ex_plus(ex_sub(queries.at[queries.count - 1], first), 1);
+    scale_weights(a, ex_add(first, begin_for(k, count)), keys);
+    end(k);
+}
+
+Expr *attention_result(const Attention *a, Expr *query, Expr *column, Expr *sum)
+{
+    return result_value(a->node, shape_join(a->head, TUPLE(query, column)), ex_mul(sum, scale_place(a, query)));
+}
+
+/* The kernel of a few queries. */
+
+/* Vectors as wide as several registers, whose sums are independent. */
+static int wide_lanes(Expr *length, int lanes)
+{
+    int width = MAX_LANES;
+    while (width > lanes && !is_number(ex_mod(length, ex_index(width)), 0))
+        width /= 2;
+    return width;
+}
+
+/* Multiplies a row of scratch with a field's matrix. Vectors run along whichever axis of that is contiguous. */
+static void write_row_product(const Attention *a, Value *row, int field, Value *result)
+{
+    Kernel *k = a->k;
+    Shape shape = a->node->fields.at[field].shape, size = shape_range(shape, shape.rank - 2, shape.rank);
+    Index axes = new_variables(k, size);
+    Expr *matrix = lower(k, head_element(a, field, axes.at[0], axes.at[1]));
+    bool along_depth = contiguous_reads(matrix, axes.at[0]) > contiguous_reads(matrix, axes.at[1]);
+    int width = along_depth ? a->cpu->lanes : wide_lanes(size.at[1], a->cpu->lanes);
+    for (Strip column = strip(size.at[1], along_depth ? 1 : width); next_strip(k, &column);) {
+        Expr *sum = let_vector(k, ex_number(F32, 0), width);
+        for (Strip depth = strip(size.at[0], along_depth ? width : 1); next_strip(k, &depth);)
+            set(k, sum,
+                ex_ternary(FMA, ex_load(row, TUPLE(ex_index(0), depth.position)),
+                           instantiate(matrix, axes, TUPLE(depth.position, column.position)), sum));
+        set(k, ex_load(result, TUPLE(ex_index(0), column.position)), along_depth ? across(k, ADD, sum) : sum);
+    }
+}
+
+static Kernel *few_queries_kernel(const Node *node, const Cpu *cpu)
+{
+    Kernel *k = kernel_new("attention_row");
+    Attention a = {k, node, cpu, .queries = ex_index(1)};
+    Expr *query = a.first_query = begin_attention(&a, query_count(node), a.queries);
+    Expr *depth = shape_last(node->fields.at[QUERY].shape), *width = shape_last(node->fields.at[RESULT].shape);
+    Value *row = new_scratch(k, F32, TUPLE(ex_index(1), ex_plus(ex_max(depth, width), MAX_LANES)));
+    for (Strip s = strip(depth, cpu->lanes); next_strip(k, &s);)
+        set(k, ex_load(row, TUPLE(ex_index(0), s.position)), head_element(&a, QUERY, query, s.position));
+    write_row_product(&a, row, KEY, a.scores);
+    for (Strip s = strip(a.keys, cpu->lanes); next_strip(k, &s);) {
+        Expr *score = score_place(&a, query, s.position);
+        set(k, score, ex_replace(head_element(&a, SCORE, query, s.position), ex_acc(F32), score));
+    }
+    write_weights(&a, (Rows){{query}, 1}, a.keys);
+    write_row_product(&a, a.scores, VALUES, row);
+    for (Strip s = strip(width, is_number(width, 1) ? 1 : cpu->lanes); next_strip(k, &s);)
+        set(k, result_place(node, shape_join(a.head, TUPLE(query, s.position))),
+            attention_result(&a, query, s.position, ex_load(row, TUPLE(ex_index(0), s.position))));
+    return k;
+}
+
+Kernels attention_kernels(const Node *node, const Cpu *cpu)
+{
+    Kernels kernels = {0};
+    Expr *few = has_few_queries(node);
+    for (int many = 0; many < 2; many++) {
+        Expr *condition = many ? ex_not(few) : few;
+        if (!is_false(condition)) {
+            PUSH(kernels, many ? attention_tiles_kernel(node, cpu) : few_queries_kernel(node, cpu));
+            kernels.at[kernels.count - 1]->condition = condition;
         }
     }
-    return k;
+    return kernels;
 }

@@ -5,6 +5,9 @@
 
 #include "codegen/cpu/tile.h"
 
+/* Up to this many rows, each is done alone with wide vectors: a tile would mostly repeat them. */
+enum { FEW_ROWS = 2 };
+
 /* operands.c. What these build is computed now if it is constant, and otherwise at run time. */
 
 /* The same field as a strided load, copied if it has to be. */
@@ -14,8 +17,9 @@ Field as_strided(Field field);
  * of the depth, and is padded with zeros. */
 Field as_panels(Field field, int batch_rank, int groups, int width);
 
-/* A field [batch..., depth, columns] as the tile's B: in panels, unless it already serves as it is. */
-Field as_right_operand(Field field, const Cpu *cpu, Expr *rows);
+/* A field [batch..., depth, columns] as the tile's B: in panels, unless it already serves as it is. Where
+ * the condition `needed`, on symbols, does not hold, nothing is copied and the field must not be read. */
+Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed);
 
 Value *precompute(Value *value);
 
@@ -41,11 +45,8 @@ Kernel *depthwise_kernel(const Node *node, const Cpu *cpu);
 Kernel *softmax_kernel(const Node *node, const Cpu *cpu);
 Kernel *norm_kernel(const Node *node, const Cpu *cpu);
 
-/* Replaces a row of scratch by the exponentials of its elements less the largest; returns their sum. */
-Expr *exponentiate_row(Kernel *k, Value *scratch, Index row, Expr *length, int lanes);
-
 /* attention.c */
 Value *prepare_attention(const Node *node, const Cpu *cpu);
-Kernel *attention_kernel(const Node *node, const Cpu *cpu);
+Kernels attention_kernels(const Node *node, const Cpu *cpu);
 
 #endif

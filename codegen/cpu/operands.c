@@ -71,7 +71,7 @@ Field as_strided(Field field)
     return (Field){field.shape, ex_load(copy, shape_permute(index_over(field.shape), order))};
 }
 
-Field as_panels(Field field, int batch_rank, int groups, int width)
+static Field pack_panels(Field field, int batch_rank, int groups, int width, Expr *needed)
 {
     int last = field.shape.rank - 1;
     Index index = index_over(field.shape);
@@ -80,7 +80,8 @@ Field as_panels(Field field, int batch_rank, int groups, int width)
         if (!depends_on(field.element, index.at[axis]))
             batch.at[axis] = ex_index(1);
     Expr *columns = ex_floordiv(shape_last(field.shape), ex_index(groups)), *across = ex_index(width);
-    Shape panels = shape_join(batch, TUPLE(ex_index(groups), ex_ceildiv(columns, across)));
+    Expr *count = ex_select(needed, ex_ceildiv(columns, across), ex_index(0));
+    Shape panels = shape_join(batch, TUPLE(ex_index(groups), count));
     Shape shape = shape_append(shape_join(panels, depth), across);
 
     Index at = index_over(shape);
@@ -96,6 +97,11 @@ Field as_panels(Field field, int batch_rank, int groups, int width)
     return (Field){field.shape, ex_load(packed, at)};
 }
 
+Field as_panels(Field field, int batch_rank, int groups, int width)
+{
+    return pack_panels(field, batch_rank, groups, width, ex_bool(true));
+}
+
 static bool serves_as_it_is(Field field, const Cpu *cpu, Expr *rows)
 {
     Expr *load = field.element, *columns = shape_last(field.shape);
@@ -106,10 +112,10 @@ static bool serves_as_it_is(Field field, const Cpu *cpu, Expr *rows)
                         shape_last(index_over(field.shape))) == ex_index(1);
 }
 
-Field as_right_operand(Field field, const Cpu *cpu, Expr *rows)
+Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed)
 {
     if (serves_as_it_is(field, cpu, rows))
         return field;
-    return as_panels(field, field.shape.rank - 2, 1,
-                     choose_tile(cpu, shape_last(field.shape)).vectors * cpu->lanes);
+    int width = choose_tile(cpu, shape_last(field.shape)).vectors * cpu->lanes;
+    return pack_panels(field, field.shape.rank - 2, 1, width, needed);
 }

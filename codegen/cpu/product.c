@@ -6,9 +6,6 @@
 #include "ir/expand.h"
 #include "support/text.h"
 
-/* Up to this many rows, each is done alone with wide tiles: a taller tile would mostly repeat them. */
-enum { FEW_ROWS = 2 };
-
 /* Rereading weights from memory costs more than rows that overflow the cache, so blocks are never lower. */
 enum { MIN_BLOCK_TILES = 24 };
 
@@ -55,19 +52,8 @@ static Index make_tasks(Schedule *s, Shape grid, Expr *tiles)
 
 static void write_tiles(const Schedule *s, RowSplit split, Expr *tile, Expr *panel, Lookahead lookahead)
 {
-    Rows rows;
-    Columns columns;
-    for (int height = 0; height < 2; height++) {
-        if (!begin_rows(s->k, split, tile, height, &rows))
-            continue;
-        for (int width = 0; width < 2; width++) {
-            if (begin_columns(s->k, s->columns, s->shape.vectors, s->cpu->lanes, panel, width, &columns)) {
-                write_tile(s->k, &s->product, rows, columns, lookahead);
-                end(s->k);
-            }
-        }
-        end(s->k);
-    }
+    Tiling tiling = {split, s->columns, s->shape.vectors, s->cpu->lanes};
+    write_tile_variants(s->k, &s->product, tiling, tile, panel, lookahead);
 }
 
 /* While all of B stays in the cache, a task is one tile of rows against all of it. */
@@ -192,7 +178,7 @@ Value *prepare_matmul(const Node *node, const Cpu *cpu)
 {
     Node *copy = node_copy(node);
     copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
-    copy->fields.at[RIGHT] = as_right_operand(node->fields.at[RIGHT], cpu, element_count(row_axes(node)));
+    copy->fields.at[RIGHT] = as_right_operand(node->fields.at[RIGHT], cpu, element_count(row_axes(node)), ex_bool(true));
     return node_finish(copy);
 }
 

@@ -13,22 +13,23 @@ static int lanes_for(Expr *length, int lanes)
                : lanes;
 }
 
-static Expr *at(Value *scratch, Index row, Strip s)
+static Expr *at(Value *scratch, Strip s)
 {
-    return ex_load(scratch, shape_append(row, s.position));
+    return ex_load(scratch, TUPLE(s.position));
 }
 
-Expr *exponentiate_row(Kernel *k, Value *scratch, Index row, Expr *length, int lanes)
+/* Replaces the scratch by the exponentials of its elements less the largest; returns their sum. */
+static Expr *exponentiate_row(Kernel *k, Value *scratch, Expr *length, int lanes)
 {
     /* A NaN may be lost here, which is cheaper, since it reaches the sum all the same. */
     Expr *largest = let_vector(k, ex_identity(MAX, F32), lanes_for(length, lanes));
     for (Strip s = strip(length, largest->lanes); next_strip(k, &s);)
-        set(k, largest, ex_select(ex_lt(largest, at(scratch, row, s)), at(scratch, row, s), largest));
+        set(k, largest, ex_select(ex_lt(largest, at(scratch, s)), at(scratch, s), largest));
     largest = across(k, MAX, largest);
-    Expr *sum = let_vector(k, ex_number(F32, 0), lanes);
-    for (Strip s = strip(length, lanes); next_strip(k, &s);) {
-        Expr *power = let(k, exp_of_nonpositive(ex_sub(at(scratch, row, s), largest)));
-        set(k, at(scratch, row, s), power);
+    Expr *sum = let_vector(k, ex_number(F32, 0), lanes_for(length, lanes_for(length, lanes)));
+    for (Strip s = strip(length, sum->lanes); next_strip(k, &s);) {
+        Expr *power = let(k, exp_of_nonpositive(ex_sub(at(scratch, s), largest)));
+        set(k, at(scratch, s), power);
         set(k, sum, ex_add(sum, power));
     }
     return across(k, ADD, sum);
@@ -53,7 +54,7 @@ static Row begin_row(const char *name, const Node *node, const Cpu *cpu, int pas
     row.index = kernel_tasks(row.k, shape_range(source.shape, 0, source.shape.rank - 1), cost);
     row.copy = new_scratch(row.k, F32, TUPLE(row.length));
     for (Strip s = strip(row.length, row.lanes); next_strip(row.k, &s);)
-        set(row.k, at(row.copy, NO_AXES, s), field_at(source, shape_append(row.index, s.position)));
+        set(row.k, at(row.copy, s), field_at(source, shape_append(row.index, s.position)));
     return row;
 }
 
@@ -62,7 +63,7 @@ static Kernel *finish_row(const Row *row, Expr *offset, Expr *divisor)
     Expr *scale = let(row->k, ex_div(ex_number(F32, 1), divisor));
     for (Strip s = strip(row->length, row->lanes); next_strip(row->k, &s);)
         store_result(row->k, row->node, shape_append(row->index, s.position),
-                     ex_mul(ex_sub(at(row->copy, NO_AXES, s), offset), scale));
+                     ex_mul(ex_sub(at(row->copy, s), offset), scale));
     return row->k;
 }
 
@@ -70,7 +71,7 @@ Kernel *softmax_kernel(const Node *node, const Cpu *cpu)
 {
     Row row = begin_row("softmax", node, cpu, 24);
     return finish_row(&row, ex_number(F32, 0),
-                      exponentiate_row(row.k, row.copy, NO_AXES, row.length, row.lanes));
+                      exponentiate_row(row.k, row.copy, row.length, row.lanes));
 }
 
 /* The mean of the row less `offset`, or of the squares of that. */
@@ -82,7 +83,7 @@ static Expr *row_mean(const Row *row, Expr *offset, bool squared)
     Expr *sum =
         let_vector(k, ex_number(dtype, 0), lanes_for(row->length, lanes_for(row->length, row->lanes)));
     for (Strip s = strip(row->length, sum->lanes); next_strip(k, &s);) {
-        Expr *x = ex_cast(dtype, ex_sub(at(row->copy, NO_AXES, s), offset));
+        Expr *x = ex_cast(dtype, ex_sub(at(row->copy, s), offset));
         set(k, sum, squared ? ex_ternary(FMA, x, x, sum) : ex_add(sum, x));
     }
     return let(k, ex_cast(F32, ex_div(across(k, ADD, sum), ex_cast(dtype, row->length))));

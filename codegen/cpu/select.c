@@ -90,6 +90,6 @@ Kernels cpu_kernels(const Node *node, const void *context)
         return is_depthwise(node) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
     case OP_SOFTMAX: return only(softmax_kernel(node, cpu));
     case OP_NORM: return only(norm_kernel(node, cpu));
-    default: assert(node->op == OP_ATTENTION); return only(attention_kernel(node, cpu));
+    default: assert(node->op == OP_ATTENTION); return attention_kernels(node, cpu);
     }
 }

@@ -275,3 +275,20 @@ void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, L
     write_sum(&tile, lookahead);
     write_epilogue(&tile);
 }
+
+void write_tile_variants(Kernel *k, const Product *product, Tiling tiling, Expr *tile, Expr *panel, Lookahead lookahead)
+{
+    Rows rows;
+    Columns columns;
+    for (int height = 0; height < 2; height++) {
+        if (!begin_rows(k, tiling.split, tile, height, &rows))
+            continue;
+        for (int width = 0; width < 2; width++) {
+            if (begin_columns(k, tiling.columns, tiling.vectors, tiling.lanes, panel, width, &columns)) {
+                write_tile(k, product, rows, columns, lookahead);
+                end(k);
+            }
+        }
+        end(k);
+    }
+}

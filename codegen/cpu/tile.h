@@ -70,4 +70,14 @@ Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, in
 
 void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead);
 
+/* How a whole product is cut into tiles. */
+typedef struct {
+    RowSplit split;
+    Expr *columns;
+    int vectors, lanes; /* of a panel */
+} Tiling;
+
+/* Writes each height and width that the tile can have, under the condition that it has them. */
+void write_tile_variants(Kernel *k, const Product *product, Tiling tiling, Expr *tile, Expr *panel, Lookahead lookahead);
+
 #endif
