@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "codegen/homes.h"
 #include "codegen/kernel_cache.h"
 #include "codegen/memory.h"
 #include "ir/build.h"
@@ -62,8 +63,9 @@ static Expr *lower_load(Expr *e, void *host)
 {
     if (e->op != LOAD)
         return e;
-    Expr *offset = ex_times(flatten(load_index(e), e->tensor->shape), dtype_bytes(e->dtype));
-    return ex_read(e->dtype, ADDRESS_SPACE, ex_add(address_of(host, e->tensor), offset));
+    Location at = locate(e);
+    Expr *offset = ex_times(at.position, dtype_bytes(e->dtype));
+    return ex_read(e->dtype, ADDRESS_SPACE, ex_add(address_of(host, at.tensor), offset));
 }
 
 Expr *host_lower(Host *host, Expr *e)

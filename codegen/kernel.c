@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "codegen/homes.h"
 #include "ir/index.h"
 #include "runtime/abi.h"
 #include "support/text.h"
@@ -59,17 +60,17 @@ static Expr *lower_load(Expr *e, void *context)
     Kernel *k = context;
     if (e->op != LOAD)
         return e;
-    Expr *position = flatten(load_index(e), e->tensor->shape);
+    Location at = locate(e);
     EACH (scratch, k->scratch)
-        if (scratch.tensor == e->tensor)
+        if (scratch.tensor == at.tensor)
             return ex_read(e->dtype, SCRATCH_BUFFER,
-                           ex_add(position, ex_floordiv(scratch.offset, ex_index(dtype_bytes(e->dtype)))));
+                           ex_add(at.position, ex_floordiv(scratch.offset, ex_index(dtype_bytes(e->dtype)))));
     int buffer = 0;
-    while (buffer < k->buffers.count && k->buffers.at[buffer] != e->tensor)
+    while (buffer < k->buffers.count && k->buffers.at[buffer] != at.tensor)
         buffer++;
     if (buffer == k->buffers.count)
-        PUSH(k->buffers, e->tensor);
-    return ex_read(e->dtype, buffer, position);
+        PUSH(k->buffers, at.tensor);
+    return ex_read(e->dtype, buffer, at.position);
 }
 
 Expr *lower(Kernel *k, Expr *e)

@@ -4,11 +4,12 @@
 
 #include <string.h>
 
+#include "codegen/homes.h"
 #include "support/text.h"
 
 typedef struct {
     Text outline;
-    Values tensors; /* operands, then results */
+    Values tensors; /* the homes of operands, then of results */
     Kernels kernels;
 } Entry;
 
@@ -25,8 +26,8 @@ static Expr *load_by_position(Expr *e, void *context)
     const Entry *entry = context;
     if (e->op != LOAD)
         return e;
-    return ex_read(e->dtype, position_of(entry->tensors, e->tensor),
-                   flatten(load_index(e), e->tensor->shape));
+    Location at = locate(e);
+    return ex_read(e->dtype, position_of(entry->tensors, at.tensor), at.position);
 }
 
 static void note(Entry *entry, int64_t word)
@@ -44,7 +45,7 @@ static void note_tensors(Entry *entry, Values tensors)
 {
     note(entry, tensors.count);
     EACH (tensor, tensors) {
-        PUSH(entry->tensors, tensor);
+        PUSH(entry->tensors, outermost_home(tensor));
         note(entry, tensor->dtype);
         note(entry, tensor->node->op == OP_CONST);
         note_shape(entry, tensor->shape);
@@ -60,6 +61,7 @@ static Entry outline_of(const Node *node)
     note(&entry, node->arguments.count); /* they are the first operands */
     note_tensors(&entry, node->operands);
     note_tensors(&entry, node->results);
+    note(&entry, (intptr_t)load_by_position(field_of(node->results.at[0]).element, &entry));
     EACH (field, node->fields) {
         note_shape(&entry, field.shape);
         note(&entry, (intptr_t)ex_rewrite(field.element, OP_BIT(LOAD), load_by_position, &entry));

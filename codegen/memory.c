@@ -1,6 +1,8 @@
 #include "codegen/memory.h"
 
+#include "codegen/homes.h"
 #include "codegen/offsets.h"
+#include "ir/index.h"
 #include "runtime/abi.h"
 
 Value *storage_of(Value *value)
@@ -36,7 +38,7 @@ int stage_of(const MemoryPlan *plan, Expr *e)
 
 static Buffer *buffer_of(const MemoryPlan *plan, Value *value)
 {
-    return table_get(&plan->buffers, storage_of(value));
+    return table_get(&plan->buffers, storage_of(outermost_home(value)));
 }
 
 static void keep_until(const MemoryPlan *plan, Values values, int position)
@@ -64,11 +66,12 @@ static Buffers find_lifetimes(MemoryPlan *plan, const Region *region, const Tabl
     for (int i = 0; i < region->nodes.count; i++) {
         const Node *node = region->nodes.at[i];
         keep_until(plan, node->operands, i);
-        EACH (symbol, node->symbols)
-            table_put(&plan->stages, symbol, duplicate(&(int){i + 1}, 1, sizeof(int)));
-        EACH (result, node->results)
-            if (has_property(node, COMPUTES) && !table_get(elsewhere, result))
-                PUSH(buffers, new_buffer(plan, result, buffers.count, i));
+        EACH (result, node->results) {
+            Value *owner = outermost_home(result);
+            if (has_property(node, COMPUTES) && !table_get(elsewhere, owner) && !buffer_of(plan, owner))
+                PUSH(buffers, new_buffer(plan, owner, buffers.count, i));
+        }
+        keep_until(plan, node->results, i);
     }
     keep_until(plan, region->results, region->nodes.count);
     return buffers;
@@ -84,16 +87,15 @@ static bool reads_in_step(const MemoryPlan *plan, const Node *node, const Buffer
         EACH (load, loads)
             if (buffer_of(plan, load->tensor) == buffer &&
                 (i != RESULT || dtype_bytes(load->dtype) != dtype_bytes(result->dtype) ||
-                 flatten(load_index(load), load->tensor->shape) != position))
+                 locate(load).position != position))
                 return false;
     }
     return true;
 }
 
 /* Moves the buffer's value into an operand that dies at its node, if there is one that it can overwrite. */
-static bool compute_in_place(MemoryPlan *plan, const Buffer *buffer)
+static bool compute_in_place(MemoryPlan *plan, const Buffer *buffer, const Node *node)
 {
-    const Node *node = buffer->value->node;
     if (buffer->value != node->results.at[0])
         return false;
     EACH (operand, node->operands) {
@@ -111,14 +113,52 @@ static bool compute_in_place(MemoryPlan *plan, const Buffer *buffer)
 MemoryPlan plan_memory(const Region *region, const Table *elsewhere, bool reuse)
 {
     MemoryPlan plan = {.arenas = NEW_ARRAY(Arena, region->nodes.count + 1)};
+    EACH (node, region->nodes)
+        EACH (symbol, node->symbols)
+            table_put(&plan.stages, symbol, duplicate(&(int){node_at + 1}, 1, sizeof(int)));
+    if (reuse)
+        assign_homes(region, &plan, elsewhere);
     Buffers buffers = find_lifetimes(&plan, region, elsewhere);
     EACH (buffer, buffers) {
         Arena *arena = &plan.arenas[stage_of(&plan, bytes_of(buffer->value))];
-        if (!reuse || !compute_in_place(&plan, buffer))
+        if (!reuse || !compute_in_place(&plan, buffer, region->nodes.at[buffer->first]))
             PUSH(arena->buffers, buffer);
     }
     for (int stage = 0; stage <= region->nodes.count; stage++)
         if (plan.arenas[stage].buffers.count)
             lay_out(&plan.arenas[stage], reuse);
     return plan;
+}
+
+/* How far apart in memory the field's neighbours along each axis are, judging by its largest operand. */
+static void likely_strides(Field field, int64_t *strides)
+{
+    Expr *position = flatten(index_over(field.shape), field.shape);
+    int64_t largest = -1;
+    Exprs loads = ex_find(field.element, LOAD);
+    EACH (load, loads) {
+        if (likely_value(element_count(load->tensor->shape)) > largest) {
+            largest = likely_value(element_count(load->tensor->shape));
+            position = flatten(load_index(load), load->tensor->shape);
+        }
+    }
+    Index index = index_over(field.shape);
+    for (int axis = 0; axis < index.rank; axis++) {
+        Expr *stride = index_stride(position, index.at[axis]);
+        strides[axis] = stride ? likely_value(stride) : 0;
+    }
+}
+
+void memory_order(Field field, int *order)
+{
+    int64_t strides[MAX_RANK] = {0};
+    likely_strides(field, strides);
+    for (int axis = 0; axis < field.shape.rank; axis++) {
+        if (strides[axis] <= 0)
+            strides[axis] = axis > 0 ? strides[axis - 1] : INT64_MAX;
+        int at = axis;
+        for (; at > 0 && strides[order[at - 1]] < strides[axis]; at--)
+            order[at] = order[at - 1];
+        order[at] = axis;
+    }
 }

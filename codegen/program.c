@@ -1,5 +1,6 @@
 #include "codegen/program.h"
 
+#include "codegen/homes.h"
 #include "codegen/host.h"
 #include "codegen/offsets.h"
 #include "codegen/primitives.h"
@@ -71,8 +72,10 @@ static void reserve_arena(Host *host, const Arena *arena)
 static void write_computation(Host *host, const MemoryPlan *plan, const Node *node)
 {
     EACH (result, node->results) {
-        const Buffer *buffer = table_get(&plan->buffers, result);
-        set_address(host, result, is_output(host, result) ? claim_output(host, result) : buffer->address);
+        const Value *owner = outermost_home(result);
+        const Buffer *buffer = table_get(&plan->buffers, owner);
+        if (!table_get(&host->addresses, owner))
+            set_address(host, owner, is_output(host, owner) ? claim_output(host, owner) : buffer->address);
     }
     host_compute(host, left_to_compute(host, node));
 }

@@ -88,6 +88,7 @@ struct Value {
     int uses;           /* by nodes and region results. It guides cost only, and may be too high */
     Value *replacement; /* set by a rewrite, for the users that it has not reached yet */
     const Exprs *known; /* private to ir/known.c */
+    Expr *home;         /* private to codegen/homes.c */
     int slot;           /* private to ir/graph.c */
 };
 

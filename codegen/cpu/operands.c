@@ -1,6 +1,7 @@
 /* Putting operands into the layouts that kernels read fastest. A layout is only another expression for the
  * same field, so the graph keeps its meaning, and the evaluator does the packing of weights. */
 #include "codegen/cpu/kernels.h"
+#include "codegen/memory.h"
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/index.h"
@@ -21,40 +22,6 @@ Value *precompute(Value *value)
     EACH (operand, value->node->operands)
         budget += SIZE_PER_ELEMENT * (double)static_count(operand->shape);
     return (double)static_count(value->shape) <= budget ? evaluate_node(value->node) : value;
-}
-
-/* How far apart in memory the field's neighbours along each axis are, judging by its largest operand. */
-static void likely_strides(Field field, int64_t *strides)
-{
-    Expr *position = flatten(index_over(field.shape), field.shape);
-    int64_t largest = -1;
-    Exprs loads = ex_find(field.element, LOAD);
-    EACH (load, loads) {
-        if (likely_value(element_count(load->tensor->shape)) > largest) {
-            largest = likely_value(element_count(load->tensor->shape));
-            position = flatten(load_index(load), load->tensor->shape);
-        }
-    }
-    Index index = index_over(field.shape);
-    for (int axis = 0; axis < index.rank; axis++) {
-        Expr *stride = index_stride(position, index.at[axis]);
-        strides[axis] = stride ? likely_value(stride) : 0;
-    }
-}
-
-/* The axes, outermost in memory first. One whose stride is not known stays after the one before it. */
-static void memory_order(Field field, int *order)
-{
-    int64_t strides[MAX_RANK] = {0};
-    likely_strides(field, strides);
-    for (int axis = 0; axis < field.shape.rank; axis++) {
-        if (strides[axis] <= 0)
-            strides[axis] = axis > 0 ? strides[axis - 1] : INT64_MAX;
-        int at = axis;
-        for (; at > 0 && strides[order[at - 1]] < strides[axis]; at--)
-            order[at] = order[at - 1];
-        order[at] = axis;
-    }
 }
 
 Field as_strided(Field field)
