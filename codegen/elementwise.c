@@ -26,7 +26,8 @@ static int lanes_for(Expr *extent, Expr *value, int lanes)
 {
     enum { LONG_CHAIN = 16, CHAINS = 4 };
     int64_t likely = likely_value(extent), wide = (int64_t)CHAINS * lanes;
-    if (lanes > 1 && ex_cost(value) >= LONG_CHAIN && (likely >= 8 * wide || is_number(ex_mod(extent, ex_index(wide)), 0)))
+    if (lanes > 1 && ex_cost(value) >= LONG_CHAIN &&
+        (likely >= 8 * wide || is_number(ex_mod(extent, ex_index(wide)), 0)))
         return (int)wide;
     while (lanes > 1 && extent->high <= lanes / 2)
         lanes /= 2;

@@ -1,5 +1,6 @@
 #include "codegen/homes.h"
 
+#include "codegen/fields.h"
 #include "ir/index.h"
 #include "ir/rewrite.h"
 
@@ -119,14 +120,13 @@ static void try_copy(const Search *search, Field field, Expr *place, int stage)
     if (field.element->op != LOAD)
         return;
     int order[MAX_RANK] = {0};
-    memory_order(field, order);
-    Shape shape = shape_permute(field.shape, order);
-    Index variables = index_over(shape), index = variables;
-    for (int axis = 0; axis < shape.rank; axis++)
-        index.at[order[axis]] = variables.at[axis];
-    Expr *load = field_at(field, index);
-    if (load->op == LOAD && flatten(load_index(load), load->tensor->shape) == flatten(variables, shape))
-        try_home(search, load->tensor, shape, ex_at(place, index), stage);
+    Field source = in_memory_order(field, order);
+    Index index = index_over(source.shape), moved = index;
+    for (int axis = 0; axis < index.rank; axis++)
+        moved.at[order[axis]] = index.at[axis];
+    Expr *load = source.element;
+    if (flatten(load_index(load), load->tensor->shape) == flatten(index, source.shape))
+        try_home(search, load->tensor, source.shape, ex_at(place, moved), stage);
 }
 
 static void try_concat(const Search *search, const Node *node)
@@ -142,24 +142,14 @@ static void try_concat(const Search *search, const Node *node)
     }
 }
 
-/* If the map is all of a tensor with a border around its rows. */
 static void try_pad(const Search *search, const Node *node)
 {
-    Field padded = node->fields.at[RESULT];
-    Expr *inside = padded.element->args[0], *load = padded.element->args[1];
-    if (load->op != LOAD || load->count != padded.shape.rank || !load->count || !is_constant(padded.element->args[2]) ||
-        shape_last(load->tensor->shape) != shape_last(padded.shape))
-        return;
-    Index outer = index_over(padded.shape), index = index_over(load->tensor->shape);
-    for (int axis = 0; axis < index.rank; axis++) {
-        Expr *before = ex_sub(outer.at[axis], load->args[axis]);
-        index.at[axis] = ex_add(index.at[axis], before);
-        if (!is_constant(before) || !is_true(ex_within(index.at[axis], padded.shape.at[axis])))
-            return;
-    }
-    if (is_true(ex_at(inside, index)))
-        try_home(search, load->tensor, load->tensor->shape, ex_load(node->results.at[0], index),
-                 stage_of_node(search, node));
+    Index index;
+    Value *x = bordered_tensor(node->fields.at[RESULT], &index);
+    for (int axis = 0; x && axis < index.rank; axis++)
+        index.at[axis] = ex_add(index.at[axis], index_over(x->shape).at[axis]);
+    if (x)
+        try_home(search, x, x->shape, ex_load(node->results.at[0], index), stage_of_node(search, node));
 }
 
 void assign_homes(const Region *region, const MemoryPlan *plan, const Table *elsewhere)

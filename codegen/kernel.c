@@ -23,6 +23,12 @@ Index kernel_tasks(Kernel *k, Shape grid, Expr *task_cost)
     return unflatten(k->task, grid);
 }
 
+Kernel *only_if(Expr *condition, Kernel *k)
+{
+    k->condition = condition;
+    return k;
+}
+
 static void describe_expr(Kernel *k, Expr *e, Text *key)
 {
     text_print(key, " %p", (void *)e);

@@ -33,6 +33,9 @@ Kernel *kernel_new(const char *name);
 /* Makes one task for each index of `grid`, and returns the running task's. */
 Index kernel_tasks(Kernel *k, Shape grid, Expr *task_cost);
 
+/* Sets the kernel's condition, and returns it. */
+Kernel *only_if(Expr *condition, Kernel *k);
+
 /* Finds the symbols, and returns a key that is equal for kernels with the same code. */
 const char *kernel_finish(Kernel *k);
 
@@ -49,7 +52,8 @@ Value *new_scratch(Kernel *k, DType dtype, Shape shape);
 Expr *let(Kernel *k, Expr *value);
 Expr *let_vector(Kernel *k, Expr *value, int lanes);
 
-/* Replaces each value with a local. Long chains of operations overlap only if they are interleaved like this. */
+/* Replaces each value with a local. Long chains of operations overlap only if they are interleaved like this.
+ */
 void let_together(Kernel *k, Expr **values, int count);
 
 void set(Kernel *k, Expr *target, Expr *value);

@@ -2,7 +2,6 @@
 
 #include "codegen/homes.h"
 #include "codegen/offsets.h"
-#include "ir/index.h"
 #include "runtime/abi.h"
 
 Value *storage_of(Value *value)
@@ -128,37 +127,4 @@ MemoryPlan plan_memory(const Region *region, const Table *elsewhere, bool reuse)
         if (plan.arenas[stage].buffers.count)
             lay_out(&plan.arenas[stage], reuse);
     return plan;
-}
-
-/* How far apart in memory the field's neighbours along each axis are, judging by its largest operand. */
-static void likely_strides(Field field, int64_t *strides)
-{
-    Expr *position = flatten(index_over(field.shape), field.shape);
-    int64_t largest = -1;
-    Exprs loads = ex_find(field.element, LOAD);
-    EACH (load, loads) {
-        if (likely_value(element_count(load->tensor->shape)) > largest) {
-            largest = likely_value(element_count(load->tensor->shape));
-            position = flatten(load_index(load), load->tensor->shape);
-        }
-    }
-    Index index = index_over(field.shape);
-    for (int axis = 0; axis < index.rank; axis++) {
-        Expr *stride = index_stride(position, index.at[axis]);
-        strides[axis] = stride ? likely_value(stride) : 0;
-    }
-}
-
-void memory_order(Field field, int *order)
-{
-    int64_t strides[MAX_RANK] = {0};
-    likely_strides(field, strides);
-    for (int axis = 0; axis < field.shape.rank; axis++) {
-        if (strides[axis] <= 0)
-            strides[axis] = axis > 0 ? strides[axis - 1] : INT64_MAX;
-        int at = axis;
-        for (; at > 0 && strides[order[at - 1]] < strides[axis]; at--)
-            order[at] = order[at - 1];
-        order[at] = axis;
-    }
 }

@@ -43,9 +43,6 @@ int stage_of(const MemoryPlan *plan, Expr *e);
 /* The value that a chain of reshapes starts from. */
 Value *storage_of(Value *value);
 
-/* A field's axes, outermost in memory first. One whose stride is not known stays after the one before it. */
-void memory_order(Field field, int *order);
-
 Expr *bytes_of(const Value *value);
 
 /* The same, never negative, in whole cache lines. */

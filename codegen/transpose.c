@@ -86,11 +86,13 @@ static void write_chunk(const Transposition *t, Index first, Shape size)
     Expr *lanes = ex_index(t->lanes);
     Shape blocks = TUPLE(ex_floordiv(size.at[0], lanes), ex_floordiv(size.at[1], lanes));
     Index block = begin_nest(t->k, blocks);
-    write_block(t, ex_add(first.at[0], ex_mul(block.at[0], lanes)), ex_add(first.at[1], ex_mul(block.at[1], lanes)));
+    write_block(t, ex_add(first.at[0], ex_mul(block.at[0], lanes)),
+                ex_add(first.at[1], ex_mul(block.at[1], lanes)));
     end_nest(t->k, blocks);
     Expr *rows = ex_mul(blocks.at[0], lanes), *columns = ex_mul(blocks.at[1], lanes);
     write_edge(t, TUPLE(first.at[0], ex_add(first.at[1], columns)), TUPLE(rows, ex_mod(size.at[1], lanes)));
-    write_edge(t, TUPLE(ex_add(first.at[0], rows), first.at[1]), TUPLE(ex_mod(size.at[0], lanes), size.at[1]));
+    write_edge(t, TUPLE(ex_add(first.at[0], rows), first.at[1]),
+               TUPLE(ex_mod(size.at[0], lanes), size.at[1]));
 }
 
 static void write_tasks(Transposition t, Index others)
@@ -98,7 +100,8 @@ static void write_tasks(Transposition t, Index others)
     Shape size = extents_of(t.axes), chunk = TUPLE(ex_index(READ_CHUNK), ex_index(WRITE_CHUNK));
     Shape chunks = TUPLE(ex_ceildiv(size.at[0], chunk.at[0]), ex_ceildiv(size.at[1], chunk.at[1]));
     Expr *work = ex_mul(ex_min(size.at[0], chunk.at[0]), ex_min(size.at[1], chunk.at[1]));
-    Index task = kernel_tasks(t.k, shape_join(extents_of(others), chunks), cost_of(t.value, work, t.lanes / 2));
+    Index task =
+        kernel_tasks(t.k, shape_join(extents_of(others), chunks), cost_of(t.value, work, t.lanes / 2));
     Index outer = shape_range(task, 0, others.rank), first = shape_range(task, others.rank, task.rank);
     for (int i = 0; i < 2; i++) {
         first.at[i] = ex_mul(first.at[i], chunk.at[i]);

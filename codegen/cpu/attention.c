@@ -1,5 +1,5 @@
-/* Attention. A task is some queries of one head: their scores against the keys go into scratch, become weights
- * there, and are multiplied with the values. So scores never leave the cache.
+/* Attention. A task is some queries of one head: their scores against the keys go into scratch, become
+ * weights there, and are multiplied with the values. So scores never leave the cache.
  *
  * Many queries are done in register tiles (attention_tiles.c). A few, as in decoding, would not repay packing
  * the keys, so each is done alone, straight from where the keys and values lie. */
@@ -46,8 +46,9 @@ Expr *begin_attention(Attention *a, Expr *blocks, Expr *height)
     Expr *depths = ex_add(shape_last(a->node->fields.at[QUERY].shape), shape_last(shape));
     Expr *lanes = ex_index(a->cpu->lanes);
     a->keys = shape_last(a->node->fields.at[KEY].shape);
-    Index task = kernel_tasks(a->k, shape_append(shape_range(shape, 0, shape.rank - 2), blocks),
-                              ex_mul(ex_mul(a->keys, ex_plus(height, 2)), ex_plus(ex_ceildiv(depths, lanes), 2)));
+    Index task =
+        kernel_tasks(a->k, shape_append(shape_range(shape, 0, shape.rank - 2), blocks),
+                     ex_mul(ex_mul(a->keys, ex_plus(height, 2)), ex_plus(ex_ceildiv(depths, lanes), 2)));
     a->head = shape_range(task, 0, task.rank - 1);
     a->scores = new_scratch(a->k, F32, TUPLE(height, ex_mul(ex_plus(ex_ceildiv(a->keys, lanes), 1), lanes)));
     a->scales = new_scratch(a->k, F32, TUPLE(height));
@@ -129,7 +130,8 @@ static void scale_weights(const Attention *a, Expr *query, Expr *keys)
         return;
     for (Strip s = strip(keys, a->cpu->lanes); next_strip(k, &s);) {
         Expr *score = score_place(a, query, s.position);
-        set(k, score, ex_replace(head_element(a, WEIGHT, query, s.position), ex_acc(F32), ex_mul(score, scale)));
+        set(k, score,
+            ex_replace(head_element(a, WEIGHT, query, s.position), ex_acc(F32), ex_mul(score, scale)));
     }
     set(k, scale_place(a, query), ex_number(F32, 1));
     end(k);
@@ -150,7 +152,8 @@ void write_weights(const Attention *a, Rows queries, Expr *keys)
 
 Expr *attention_result(const Attention *a, Expr *query, Expr *column, Expr *sum)
 {
-    return result_value(a->node, shape_join(a->head, TUPLE(query, column)), ex_mul(sum, scale_place(a, query)));
+    return result_value(a->node, shape_join(a->head, TUPLE(query, column)),
+                        ex_mul(sum, scale_place(a, query)));
 }
 
 /* The kernel of a few queries. */
@@ -164,7 +167,8 @@ static int wide_lanes(Expr *length, int lanes)
     return width;
 }
 
-/* Multiplies a row of scratch with a field's matrix. Vectors run along whichever axis of that is contiguous. */
+/* Multiplies a row of scratch with a field's matrix. Vectors run along whichever axis of that is contiguous.
+ */
 static void write_row_product(const Attention *a, Value *row, int field, Value *result)
 {
     Kernel *k = a->k;
@@ -188,7 +192,8 @@ static Kernel *few_queries_kernel(const Node *node, const Cpu *cpu)
     Kernel *k = kernel_new("attention_row");
     Attention a = {k, node, cpu, .queries = ex_index(1)};
     Expr *query = a.first_query = begin_attention(&a, query_count(node), a.queries);
-    Expr *depth = shape_last(node->fields.at[QUERY].shape), *width = shape_last(node->fields.at[RESULT].shape);
+    Expr *depth = shape_last(node->fields.at[QUERY].shape),
+         *width = shape_last(node->fields.at[RESULT].shape);
     Value *row = new_scratch(k, F32, TUPLE(ex_index(1), ex_plus(ex_max(depth, width), MAX_LANES)));
     for (Strip s = strip(depth, cpu->lanes); next_strip(k, &s);)
         set(k, ex_load(row, TUPLE(ex_index(0), s.position)), head_element(&a, QUERY, query, s.position));
@@ -209,12 +214,9 @@ Kernels attention_kernels(const Node *node, const Cpu *cpu)
 {
     Kernels kernels = {0};
     Expr *few = has_few_queries(node);
-    for (int many = 0; many < 2; many++) {
-        Expr *condition = many ? ex_not(few) : few;
-        if (!is_false(condition)) {
-            PUSH(kernels, many ? attention_tiles_kernel(node, cpu) : few_queries_kernel(node, cpu));
-            kernels.at[kernels.count - 1]->condition = condition;
-        }
-    }
+    if (!is_false(few))
+        PUSH(kernels, only_if(few, few_queries_kernel(node, cpu)));
+    if (!is_true(few))
+        PUSH(kernels, only_if(ex_not(few), attention_tiles_kernel(node, cpu)));
     return kernels;
 }

@@ -1,7 +1,7 @@
 /* Skipping the keys that a mask hides: the later ones under a causal mask, and the padding of a short sample.
  *
- * No pattern is needed. The score is evaluated for a product of 0, at run time, and a key is hidden where that
- * is so low that its weight must be exactly 0. */
+ * No pattern is needed. The score is evaluated for a product of 0, at run time, and a key is hidden where
+ * that is so low that its weight must be exactly 0. */
 #include "codegen/cpu/attention.h"
 
 /* Masks are minus infinity or the lowest float, and no product makes up for either. */
@@ -72,7 +72,8 @@ static Expr *are_finite_from(const Attention *a, Expr *first)
     Expr *round = begin_for(k, ex_ceildiv(depth, ex_index(CHAINS)));
     for (int i = 0; i < CHAINS; i++) {
         Expr *row = ex_min(ex_plus(ex_times(round, CHAINS), i), ex_plus(depth, -1));
-        test_finite(k, zeros[i], head_element(a, TILED_KEY, row, ex_add(ex_times(vector, lanes), lane(lanes))));
+        test_finite(k, zeros[i],
+                    head_element(a, TILED_KEY, row, ex_add(ex_times(vector, lanes), lane(lanes))));
     }
     end(k);
     Expr *column = begin_for(k, ex_ceildiv(shape_last(a->node->fields.at[VALUES].shape), ex_index(lanes)));

@@ -86,11 +86,13 @@ Kernel *attention_tiles_kernel(const Node *node, const Cpu *cpu)
     int other = choose_tile(cpu, shape_last(shape)).rows;
     Tiles t = {{k, node, cpu}, split_rows(shape.at[shape.rank - 2], other < height ? other : height)};
     Expr *per_task = ex_index(tiles_per_task(node, cpu, t.split.height));
-    Expr *block = begin_attention(&t.a, ex_ceildiv(t.split.tiles, per_task), ex_times(per_task, t.split.height));
+    Expr *block =
+        begin_attention(&t.a, ex_ceildiv(t.split.tiles, per_task), ex_times(per_task, t.split.height));
     t.first_tile = ex_mul(block, per_task);
     t.tiles = is_number(per_task, 1) ? per_task : ex_min(per_task, ex_sub(t.split.tiles, t.first_tile));
     t.a.first_query = let(k, first_row(t.split, t.first_tile));
-    t.a.queries = ex_sub(ex_min(first_row(t.split, ex_add(t.first_tile, t.tiles)), t.split.rows), t.a.first_query);
+    t.a.queries =
+        ex_sub(ex_min(first_row(t.split, ex_add(t.first_tile, t.tiles)), t.split.rows), t.a.first_query);
 
     Expr *keys = may_mask_keys(node) ? keys_in_sight(&t.a) : t.a.keys;
     write_scores(&t, keys);

@@ -42,17 +42,18 @@ static bool changes_algorithm(const Candidate *candidate, const Node *node, cons
            size != winograd_size(node, &target->cpu);
 }
 
-static bool is_product(const Node *node)
+static bool is_product(const Node *node, const Cpu *cpu)
 {
-    bool multiplies =
-        node->op == OP_MATMUL || node->op == OP_ATTENTION || (node->op == OP_CONV && !is_depthwise(node));
+    bool multiplies = node->op == OP_MATMUL || node->op == OP_ATTENTION ||
+                      (node->op == OP_CONV && !is_depthwise(node, cpu));
     return multiplies && acc_type(node) == F32;
 }
 
 bool candidate_applies(int candidate, const Node *node, const CpuTarget *target)
 {
     const Candidate *row = &candidates[candidate];
-    return target->tuned && is_product(node) && (!row->winograd || changes_algorithm(row, node, target));
+    return target->tuned && is_product(node, &target->cpu) &&
+           (!row->winograd || changes_algorithm(row, node, target));
 }
 
 CpuTarget target_for(const Node *node, const CpuTarget *target)

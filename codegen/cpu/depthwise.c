@@ -1,9 +1,11 @@
-/* Depthwise convolution. Vectors run along the channels. A task is one row of the result, done in blocks of
- * neighbouring pixels, so that each input that is loaded serves every pixel whose window holds it.
+/* Depthwise convolution, and any whose groups are no wider than a vector. Vectors run along the filters. A
+ * task is one row of the result, done in blocks of neighbouring pixels, so that each input that is loaded
+ * serves every pixel whose window holds it.
  *
  * Padding stays in the input's expression. Blocks at the ends of the row get code of their own, and in the
  * others the bounds of the loop prove the tests away. */
-#include "codegen/cpu/kernels.h"
+#include "codegen/cpu/depthwise.h"
+
 #include "ir/build.h"
 #include "ir/expand.h"
 #include "ir/index.h"
@@ -13,19 +15,23 @@
  * held in registers. */
 enum { MAX_BLOCK = 8, UNFUSED_BLOCK = 6, MAX_HELD_TAPS = 7 };
 
-typedef struct {
-    Kernel *k;
-    const Node *node;
-    int lanes;
-    Index row;    /* the result's index but for the last two axes */
-    Shape window; /* its last axis runs along the row */
-} Depthwise;
+bool is_depthwise(const Node *node, const Cpu *cpu)
+{
+    Expr *filters = ex_floordiv(shape_last(node->fields.at[RIGHT].shape), ex_index(node->attributes.groups));
+    return node->attributes.groups > 1 && is_constant(filters) && filters->low > 0 &&
+           cpu->lanes % filters->low == 0;
+}
 
-bool is_depthwise(const Node *node)
+static Shape window_of(const Node *node)
 {
     Shape weights = node->fields.at[RIGHT].shape;
-    return node->attributes.groups > 1 && is_number(weights.at[weights.rank - 2], 1) &&
-           is_number(shape_last(weights), node->attributes.groups);
+    return shape_range(weights, 0, weights.rank - 2);
+}
+
+static Expr *group_depth(const Node *node)
+{
+    Shape weights = node->fields.at[RIGHT].shape;
+    return weights.at[weights.rank - 2];
 }
 
 static bool is_contiguous_load(Field field, Expr *e)
@@ -77,6 +83,7 @@ static Expr *split_padding(Field *x)
 typedef struct {
     Expr *first, *channels;
     int pixels;
+    Expr *depth; /* the input channel, within the group */
     Expr *sums[MAX_BLOCK];
 } PixelBlock;
 
@@ -85,9 +92,9 @@ static Index pixel_index(const Depthwise *d, const PixelBlock *block, int pixel)
     return shape_join(d->row, TUPLE(ex_plus(block->first, pixel), block->channels));
 }
 
-static Index tap_index(Index outer, Expr *tap)
+static Index tap_index(const PixelBlock *block, Index outer, Expr *tap)
 {
-    return shape_join(outer, TUPLE(tap, ex_index(0)));
+    return shape_join(outer, TUPLE(tap, block->depth));
 }
 
 /* Of the taps that have pixels left, the one whose next input comes first. The last tap finishes last. */
@@ -109,14 +116,14 @@ static void slide(const Depthwise *d, const Node *node, const PixelBlock *block,
     Expr *weights[MAX_HELD_TAPS] = {0};
     int done[MAX_HELD_TAPS] = {0}; /* the pixels that each tap has served */
     for (int tap = 0; tap < taps; tap++)
-        weights[tap] =
-            let(d->k, conv_weight(node, pixel_index(d, block, 0), tap_index(outer, ex_plus(first_tap, tap))));
+        weights[tap] = let(d->k, conv_weight(node, pixel_index(d, block, 0),
+                                             tap_index(block, outer, ex_plus(first_tap, tap))));
     Expr *input = NULL, *held = NULL;
     for (int step = 0; step < taps * block->pixels; step++) {
         int tap = next_tap(done, taps, block->pixels, stride, dilation);
         int pixel = done[tap]++;
         Expr *next =
-            conv_input(node, pixel_index(d, block, pixel), tap_index(outer, ex_plus(first_tap, tap)));
+            conv_input(node, pixel_index(d, block, pixel), tap_index(block, outer, ex_plus(first_tap, tap)));
         if (is_number(next, 0))
             continue;
         held = next == input ? held : let(d->k, next);
@@ -125,13 +132,14 @@ static void slide(const Depthwise *d, const Node *node, const PixelBlock *block,
     }
 }
 
-static void add_window_row(const Depthwise *d, const PixelBlock *block, Index outer)
+static void add_window_row(const Depthwise *d, PixelBlock *block, Index outer)
 {
     Node *inner = node_copy(d->node), *padding = node_copy(d->node);
     padding->fields.at[LEFT].element = split_padding(&inner->fields.at[LEFT]);
-    if (!begin_if(d->k, conv_input(padding, pixel_index(d, block, 0), tap_index(outer, ex_index(0)))))
+    if (!begin_if(d->k, conv_input(padding, pixel_index(d, block, 0), tap_index(block, outer, ex_index(0)))))
         return;
-    Expr *taps = shape_last(d->window);
+    Expr *taps = shape_last(window_of(d->node));
+    block->depth = begin_for(d->k, group_depth(d->node));
     if (is_constant(taps) && taps->low <= MAX_HELD_TAPS) {
         slide(d, inner, block, outer, ex_index(0), (int)taps->low);
     } else {
@@ -139,16 +147,17 @@ static void add_window_row(const Depthwise *d, const PixelBlock *block, Index ou
         end(d->k);
     }
     end(d->k);
+    end(d->k);
 }
 
 static void write_block(const Depthwise *d, Expr *first, int pixels)
 {
     Kernel *k = d->k;
-    Shape outer = shape_range(d->window, 0, d->window.rank - 1);
-    for (Strip s = strip(ex_index(d->node->attributes.groups), d->lanes); next_strip(k, &s);) {
-        PixelBlock block = {first, s.position, pixels};
+    Shape outer = shape_remove(window_of(d->node), d->row.rank - 1);
+    for (Strip s = strip(d->filters, d->cpu->lanes); next_strip(k, &s);) {
+        PixelBlock block = {first, ex_add(d->first_filter, s.position), pixels, ex_index(0)};
         for (int pixel = 0; pixel < pixels; pixel++)
-            block.sums[pixel] = let_vector(k, ex_number(F32, 0), d->lanes);
+            block.sums[pixel] = let_vector(k, ex_number(F32, 0), d->cpu->lanes);
         add_window_row(d, &block, begin_nest(k, outer));
         end_nest(k, outer);
         for (int pixel = 0; pixel < pixels; pixel++)
@@ -159,9 +168,11 @@ static void write_block(const Depthwise *d, Expr *first, int pixels)
     }
 }
 
-static void write_row(const Depthwise *d, Expr *length, int size)
+void write_depthwise_row(const Depthwise *d)
 {
     Kernel *k = d->k;
+    Expr *length = d->node->fields.at[RESULT].shape.at[d->row.rank];
+    int size = d->cpu->has_fma ? MAX_BLOCK : UNFUSED_BLOCK;
     if (is_constant(length))
         size = (int)ex_ceildiv(length, ex_ceildiv(length, ex_index(size)))->low;
     Expr *before_last = ex_max(ex_floordiv(ex_plus(length, -1), ex_index(size)), ex_index(0));
@@ -186,11 +197,10 @@ Kernel *depthwise_kernel(const Node *node, const Cpu *cpu)
 {
     Shape shape = node->fields.at[RESULT].shape;
     int along = shape.rank - 2;
-    Depthwise d = {kernel_new("depthwise"), node, cpu->lanes,
-                   .window = shape_range(node->fields.at[RIGHT].shape, 0, along)};
+    Depthwise d = {kernel_new("depthwise"), node, cpu, ex_index(0), shape_last(shape)};
     Expr *vectors = ex_mul(shape.at[along], ex_ceildiv(shape_last(shape), ex_index(cpu->lanes)));
-    d.row =
-        kernel_tasks(d.k, shape_range(shape, 0, along), ex_mul(vectors, ex_plus(element_count(d.window), 8)));
-    write_row(&d, shape.at[along], cpu->has_fma ? MAX_BLOCK : UNFUSED_BLOCK);
+    Expr *terms = ex_mul(element_count(window_of(node)), group_depth(node));
+    d.row = kernel_tasks(d.k, shape_range(shape, 0, along), ex_mul(vectors, ex_plus(terms, 8)));
+    write_depthwise_row(&d);
     return d.k;
 }

@@ -37,9 +37,14 @@ bool is_winograd(const Node *node);
 Kernels winograd_kernels(const Node *node, const Cpu *cpu);
 
 /* depthwise.c */
-bool is_depthwise(const Node *node);
+bool is_depthwise(const Node *node, const Cpu *cpu);
 Value *prepare_depthwise(const Node *node);
 Kernel *depthwise_kernel(const Node *node, const Cpu *cpu);
+
+/* depth_first.c */
+Value *prepare_depth_first(const Node *node, const Cpu *cpu); /* of a depthwise conv; NULL unless it pays */
+bool is_depth_first(const Node *node);
+Kernel *depth_first_kernel(const Node *node, const Cpu *cpu);
 
 /* rows.c */
 Kernel *softmax_kernel(const Node *node, const Cpu *cpu);

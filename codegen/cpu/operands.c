@@ -1,7 +1,7 @@
 /* Putting operands into the layouts that kernels read fastest. A layout is only another expression for the
  * same field, so the graph keeps its meaning, and the evaluator does the packing of weights. */
 #include "codegen/cpu/kernels.h"
-#include "codegen/memory.h"
+#include "codegen/fields.h"
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/index.h"
@@ -29,12 +29,8 @@ Field as_strided(Field field)
     if (is_strided_load(field.element))
         return field;
     int order[MAX_RANK] = {0};
-    memory_order(field, order);
-    Shape shape = shape_permute(field.shape, order);
-    Index variables = index_over(shape), source = variables;
-    for (int axis = 0; axis < shape.rank; axis++)
-        source.at[order[axis]] = variables.at[axis];
-    Value *copy = precompute(map(shape, field_at(field, source)));
+    Field ordered = in_memory_order(field, order);
+    Value *copy = precompute(map(ordered.shape, ordered.element));
     return (Field){field.shape, ex_load(copy, shape_permute(index_over(field.shape), order))};
 }
 

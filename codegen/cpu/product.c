@@ -178,7 +178,8 @@ Value *prepare_matmul(const Node *node, const Cpu *cpu)
 {
     Node *copy = node_copy(node);
     copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
-    copy->fields.at[RIGHT] = as_right_operand(node->fields.at[RIGHT], cpu, element_count(row_axes(node)), ex_bool(true));
+    copy->fields.at[RIGHT] =
+        as_right_operand(node->fields.at[RIGHT], cpu, element_count(row_axes(node)), ex_bool(true));
     return node_finish(copy);
 }
 

@@ -70,8 +70,7 @@ static Kernel *finish_row(const Row *row, Expr *offset, Expr *divisor)
 Kernel *softmax_kernel(const Node *node, const Cpu *cpu)
 {
     Row row = begin_row("softmax", node, cpu, 24);
-    return finish_row(&row, ex_number(F32, 0),
-                      exponentiate_row(row.k, row.copy, row.length, row.lanes));
+    return finish_row(&row, ex_number(F32, 0), exponentiate_row(row.k, row.copy, row.length, row.lanes));
 }
 
 /* The mean of the row less `offset`, or of the squares of that. */

@@ -34,8 +34,10 @@ static Value *split_epilogue(const Node *node)
 
 static Value *prepare_convolution(const Node *node, const CpuTarget *target)
 {
-    if (is_depthwise(node))
-        return prepare_depthwise(node);
+    if (is_depthwise(node, &target->cpu)) {
+        Value *joined = prepare_depth_first(node, &target->cpu);
+        return joined ? joined : prepare_depthwise(node);
+    }
     int size = target->winograd_size;
     if (!size && target->fast_convolution)
         size = winograd_size(node, &target->cpu);
@@ -71,6 +73,15 @@ static Kernels only(Kernel *kernel)
     return kernels;
 }
 
+static Kernels convolution_kernels(const Node *node, const Cpu *cpu)
+{
+    if (is_winograd(node))
+        return winograd_kernels(node, cpu);
+    if (is_depth_first(node))
+        return only(depth_first_kernel(node, cpu));
+    return is_depthwise(node, cpu) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
+}
+
 Kernels cpu_kernels(const Node *node, const void *context)
 {
     const CpuTarget own = target_for(node, context), *target = &own;
@@ -84,10 +95,7 @@ Kernels cpu_kernels(const Node *node, const void *context)
     case OP_SCATTER: return scatter_kernels(node, lanes);
     case OP_CONCAT: return concat_kernels(node, lanes);
     case OP_MATMUL: return matmul_kernels(node, cpu);
-    case OP_CONV:
-        if (is_winograd(node))
-            return winograd_kernels(node, cpu);
-        return is_depthwise(node) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
+    case OP_CONV: return convolution_kernels(node, cpu);
     case OP_SOFTMAX: return only(softmax_kernel(node, cpu));
     case OP_NORM: return only(norm_kernel(node, cpu));
     default: assert(node->op == OP_ATTENTION); return attention_kernels(node, cpu);

@@ -276,7 +276,8 @@ void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, L
     write_epilogue(&tile);
 }
 
-void write_tile_variants(Kernel *k, const Product *product, Tiling tiling, Expr *tile, Expr *panel, Lookahead lookahead)
+void write_tile_variants(Kernel *k, const Product *product, Tiling tiling, Expr *tile, Expr *panel,
+                         Lookahead lookahead)
 {
     Rows rows;
     Columns columns;

@@ -78,6 +78,7 @@ typedef struct {
 } Tiling;
 
 /* Writes each height and width that the tile can have, under the condition that it has them. */
-void write_tile_variants(Kernel *k, const Product *product, Tiling tiling, Expr *tile, Expr *panel, Lookahead lookahead);
+void write_tile_variants(Kernel *k, const Product *product, Tiling tiling, Expr *tile, Expr *panel,
+                         Lookahead lookahead);
 
 #endif

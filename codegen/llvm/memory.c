@@ -95,10 +95,12 @@ static LLVMValueRef masked_access(Emitter *em, const Expr *read, bool contiguous
 
 static LLVMValueRef load(Emitter *em, const Expr *read, Expr *position, int lanes)
 {
-    return aligned(read, LLVMBuildLoad2(em->b, memory_type(em, read, lanes), emit_address(em, read, position), ""));
+    return aligned(read,
+                   LLVMBuildLoad2(em->b, memory_type(em, read, lanes), emit_address(em, read, position), ""));
 }
 
-/* Where the lanes lie, if that is a fixed distance from the first, as in a stride or a shuffle of channels. */
+/* Where the lanes lie, if that is a fixed distance from the first, as in a stride or a shuffle of channels.
+ */
 typedef struct {
     Expr *first;
     int64_t offsets[MAX_LANES], highest;
@@ -164,7 +166,8 @@ static LLVMValueRef read_vector(Emitter *em, Expr *read)
         return masked_access(em, read, stride == ex_index(1), NULL);
     LLVMValueRef vector = LLVMConstNull(memory_type(em, read, read->lanes));
     for (int i = 0; i < acting; i++)
-        vector = LLVMBuildInsertElement(em->b, vector, load(em, read, lane_position(read, i), 1), word(em, i), "");
+        vector =
+            LLVMBuildInsertElement(em->b, vector, load(em, read, lane_position(read, i), 1), word(em, i), "");
     return vector;
 }
 

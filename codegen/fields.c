@@ -1,0 +1,67 @@
+#include "codegen/fields.h"
+
+#include "ir/index.h"
+
+/* How far apart in memory the field's neighbours along each axis are, judging by its largest operand. */
+static void likely_strides(Field field, int64_t *strides)
+{
+    Expr *position = flatten(index_over(field.shape), field.shape);
+    int64_t largest = -1;
+    Exprs loads = ex_find(field.element, LOAD);
+    EACH (load, loads) {
+        if (likely_value(element_count(load->tensor->shape)) > largest) {
+            largest = likely_value(element_count(load->tensor->shape));
+            position = flatten(load_index(load), load->tensor->shape);
+        }
+    }
+    Index index = index_over(field.shape);
+    for (int axis = 0; axis < index.rank; axis++) {
+        Expr *stride = index_stride(position, index.at[axis]);
+        strides[axis] = stride ? likely_value(stride) : 0;
+    }
+}
+
+static void sort_axes(Field field, int *order)
+{
+    int64_t strides[MAX_RANK] = {0};
+    likely_strides(field, strides);
+    for (int axis = 0; axis < field.shape.rank; axis++) {
+        if (strides[axis] <= 0)
+            strides[axis] = axis > 0 ? strides[axis - 1] : INT64_MAX;
+        int at = axis;
+        for (; at > 0 && strides[order[at - 1]] < strides[axis]; at--)
+            order[at] = order[at - 1];
+        order[at] = axis;
+    }
+}
+
+Field in_memory_order(Field field, int *order)
+{
+    sort_axes(field, order);
+    Shape shape = shape_permute(field.shape, order);
+    Index variables = index_over(shape), source = variables;
+    for (int axis = 0; axis < shape.rank; axis++)
+        source.at[order[axis]] = variables.at[axis];
+    return (Field){shape, field_at(field, source)};
+}
+
+Value *bordered_tensor(Field field, Index *start)
+{
+    Expr *load = field.element, *inside = ex_bool(true);
+    if (load->op == GUARD && is_constant(load->args[2])) {
+        inside = load->args[0];
+        load = load->args[1];
+    }
+    if (load->op != LOAD || load->count != field.shape.rank || !load->count ||
+        shape_last(load->tensor->shape) != shape_last(field.shape))
+        return NULL;
+    Index index = index_over(load->tensor->shape);
+    *start = index_over(field.shape);
+    for (int axis = 0; axis < index.rank; axis++) {
+        start->at[axis] = ex_sub(start->at[axis], load->args[axis]);
+        index.at[axis] = ex_add(index.at[axis], start->at[axis]);
+        if (!is_constant(start->at[axis]) || !is_true(ex_within(index.at[axis], field.shape.at[axis])))
+            return NULL;
+    }
+    return is_true(ex_at(inside, index)) ? load->tensor : NULL;
+}
