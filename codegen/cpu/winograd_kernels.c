@@ -213,6 +213,7 @@ static Kernel *whole_block_kernel(Winograd *w)
 {
     PatchBlock block = begin_blocks(w, depth_first_tiles(w), ex_index(1));
     Kernel *k = block.k;
+    k->name = "winograd_whole";
     w->inputs = new_scratch(k, F32, transformed_shape(w, block.sums->shape.at[0]));
     w->first_input = block.first_patch;
     Shape pieces = TUPLE(block.patches, chunk_count(w));

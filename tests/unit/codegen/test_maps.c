@@ -171,3 +171,46 @@ TEST(moving_data)
 {
     CU_ASSERT_EQUAL(run_trials(movements, EVERY_SETTING | FOREIGN_TILES), 0);
 }
+
+static Value *shuffle_channels(Value *x, int64_t groups)
+{
+    Expr *width = ex_floordiv(shape_last(x->shape), ex_index(groups));
+    Value *grouped =
+        reshape(x, shape_append(shape_with(x->shape, x->shape.rank - 1, ex_index(groups)), width));
+    return reshape(move_axis(grouped, x->shape.rank - 1, x->shape.rank), x->shape);
+}
+
+static void add_patterns(Expr *rows)
+{
+    static const int64_t patterns[][3] = {{1, 2, 0}, {1, 4, 0},  {2, 1, 0}, {3, 1, 0},
+                                          {9, 1, 0}, {1, 2, 29}, {1, 3, 20}};
+    Shape shape = TUPLE(rows, ex_index(58));
+    Index at = index_over(shape);
+    for (int i = 0; i < LENGTH(patterns); i++) {
+        Expr *divisor = ex_index(patterns[i][1]);
+        Expr *position = ex_add(ex_times(ex_floordiv(at.at[1], divisor), patterns[i][0]),
+                                ex_times(ex_mod(at.at[1], divisor), patterns[i][2]));
+        Value *x = input(i % 2 ? F32 : U8, TUPLE(rows, ex_index(position->high + 1)));
+        expect("pattern", map(shape, ex_load(x, TUPLE(at.at[0], position))), EXACT);
+    }
+}
+
+static void transpositions(void)
+{
+    Expr *a = extent(70), *b = extent(133), *batch = extent(2);
+    Value *x = input(F32, TUPLE(batch, a, b)), *y = input(F32, TUPLE(batch, b, a)),
+          *across = move_axis(x, 1, 2);
+    expect("in blocks", across, EXACT);
+    expect("with an operand along each axis", add(unary(ABS, across), y), EXACT);
+    expect("padded", pad(across, SIZES(0, 1, 2), SIZES(0, 3, 1), ex_number(F32, 7)), EXACT);
+    expect("narrow", move_axis(input(F64, TUPLE(a, ex_index(5))), 0, 1), EXACT);
+    expect("of bools", move_axis(input(BOOL, TUPLE(a, b)), 0, 1), EXACT);
+    expect("outer axis", move_axis(x, 2, 0), EXACT);
+    expect("shuffled", shuffle_channels(input(F32, TUPLE(a, ex_index(116))), 2), EXACT);
+    add_patterns(a);
+}
+
+TEST(transposing_and_shuffling)
+{
+    CU_ASSERT_EQUAL(run_trials(transpositions, EVERY_SETTING), 0);
+}

@@ -121,6 +121,26 @@ TEST(the_exponential_of_softmax_is_as_good)
     CU_ASSERT(is_number(exp_of_nonpositive(ex_number(F32, 0)), 1));
 }
 
+/* The bound grows as the sigmoid's sensitivity to the rounding of x does, at a quarter of the rate. */
+TEST(a_sigmoid_is_within_its_bound)
+{
+    region_open();
+    Expr *sample = sample_of(samples(F32));
+    const float *inputs = evaluate(sample);
+    for (int negated = 0; negated < 2; negated++) {
+        Expr *exponent = negated ? ex_unary(NEG, sample) : sample;
+        Expr *sigmoid = ex_div(ex_number(F32, 1), ex_plus(ex_unary(EXP, exponent), 1));
+        const float *got = evaluate(expand_math(sigmoid));
+        int wrong = 0;
+        for (int i = 0; i < SAMPLES; i++) {
+            double x = negated ? -inputs[i] : inputs[i], wanted = 1 / (exp(x) + 1);
+            wrong += x > 87.4 ? !(got[i] >= 0 && got[i] < 1.2e-38)
+                              : ulps_between(got[i], wanted) > 4 + fmax(x, 0) / 4;
+        }
+        CU_ASSERT_EQUAL(wrong, 0);
+    }
+}
+
 TEST(other_types_are_left_alone)
 {
     Expr *wide = ex_unary(EXP, ex_acc(F64));

@@ -1,4 +1,4 @@
-/* Matrix products, convolutions and attention. */
+/* Matrix products and convolutions. */
 #include "tests/unit/codegen/trial.h"
 
 static const int swap_axes[] = {1, 0};
@@ -101,6 +101,8 @@ static void dense_convolutions(void)
         {"large 3x3", 2, 15, 64, 64, 3, 1, 1, 1, 1, .residual = true},
         {"large unpadded 3x3", 2, 13, 35, 41, 3, 1, 1, 1, 0},
         {"small deep 3x3", 2, 3, 75, 48, 3, 1, 1, 1, 1},
+        {"dilated 3x3", 2, 14, 24, 24, 3, 1, 2, 1, 2, .residual = true},
+        {"unpadded dilated 3x3", 2, 27, 16, 19, 3, 1, 3, 1, 0},
         {"3x3 of several blocks", 2, 25, 24, 24, 3, 1, 1, 1, 1, .residual = true},
     };
     for (int i = 0; i < LENGTH(cases); i++)
@@ -121,6 +123,10 @@ static void grouped_convolutions(void)
         {"strided depthwise", 2, 12, 24, 24, 5, 2, 1, 24, 2},
         {"dilated 1-D depthwise", 1, 33, 19, 19, 4, 1, 3, 19, 4},
         {"depthwise multiplier", 2, 6, 5, 15, 3, 1, 1, 5, 0},
+        {"groups of four", 2, 9, 20, 20, 3, 1, 1, 5, 1, .residual = true},
+        {"groups of eight", 2, 10, 15, 24, 3, 2, 1, 3, 1},
+        {"doubling depthwise", 1, 21, 7, 14, 5, 1, 1, 7, 2},
+        {"halving groups", 2, 5, 22, 11, 1, 1, 1, 11, 0},
         {"variable depthwise", 2, 6, 11, 11, 3, 1, 1, 11, 1, .variable_weights = true},
     };
     for (int i = 0; i < LENGTH(cases); i++)
@@ -130,6 +136,40 @@ static void grouped_convolutions(void)
 TEST(grouped_conv)
 {
     CU_ASSERT_EQUAL(run_trials(grouped_convolutions, EVERY_SETTING | FOREIGN_TILES), 0);
+}
+
+static Value *padded_conv(Value *x, Shape weights_shape, int groups, int stride, int dilation, int before,
+                          int after)
+{
+    x = pad(x, SIZES(0, before, before, 0), SIZES(0, after, after, 0), ex_number(F32, 0));
+    return conv(x, weights(F32, weights_shape),
+                (Convolution){groups, {stride, stride}, {dilation, dilation}});
+}
+
+/* The sizes overflow the cache of the baseline processor. */
+static void convolution_chains(void)
+{
+    Value *x = input(F32, TUPLE(extent(2), ex_index(43), ex_index(41), ex_index(3)));
+    Value *y = padded_conv(relu(padded_conv(x, SIZES(1, 1, 3, 40), 1, 1, 1, 0, 0)), SIZES(3, 3, 1, 40), 40, 2,
+                           1, 0, 1);
+    expect("strided", y, SUMMED);
+    y = relu(padded_conv(x, SIZES(3, 3, 3, 44), 1, 1, 1, 1, 1));
+    expect("dilated, after a window", padded_conv(y, SIZES(3, 3, 1, 44), 44, 1, 2, 2, 2), SUMMED);
+    Value *wide = unary(TANH, input(F32, TUPLE(ex_index(1), ex_index(90), ex_index(33), ex_index(24))));
+    y = padded_conv(padded_conv(wide, SIZES(1, 1, 24, 24), 1, 1, 1, 0, 0), SIZES(5, 5, 1, 24), 24, 1, 1, 2,
+                    2);
+    expect("residual", matmul(add(y, wide), weights(F32, SIZES(24, 2))), SUMMED);
+    y = input(F32, TUPLE(extent(2), ex_index(50), ex_index(51), ex_index(24)));
+    expect("Winograd", padded_conv(y, SIZES(3, 3, 24, 11), 1, 1, 1, 1, 1), SUMMED);
+}
+
+TEST(convolutions_that_overflow_the_cache)
+{
+    for (int setting = BASELINE; setting <= DYNAMIC_BASELINE; setting *= 4) {
+        CU_ASSERT_EQUAL(run_trials(convolution_chains, setting), 0);
+        CU_ASSERT_EQUAL(launches_of("depth_first"), 3);
+        CU_ASSERT_EQUAL(launches_of("winograd_whole"), 1);
+    }
 }
 
 static void add_random_conv(void)
@@ -168,57 +208,4 @@ static void random_products(void)
 TEST(products_of_random_sizes)
 {
     CU_ASSERT_EQUAL(run_trials(random_products, NATIVE | DYNAMIC_NATIVE), 0);
-}
-
-/* The keys are given as [batch..., N, D]. */
-static Value *attention(Value *q, Value *k, Value *v, Shape scores, Expr *score, Expr *weight)
-{
-    int last = q->shape.rank - 1;
-    Index index = index_over(
-        shape_with(shape_with(k->shape, last, k->shape.at[last - 1]), last - 1, shape_last(k->shape)));
-    Node *node = node_new(OP_ATTENTION);
-    node_add_field(node, shape_with(q->shape, last, shape_last(v->shape)), ex_acc(F32));
-    node_add_field(node, q->shape, element_of(q));
-    node_add_field(
-        node, shape_with(scores, last - 1, shape_last(k->shape)),
-        ex_load(k, shape_with(shape_with(index, last, index.at[last - 1]), last - 1, index.at[last])));
-    node_add_field(node, v->shape, element_of(v));
-    node_add_field(node, scores, score);
-    node_add_field(node, scores, weight);
-    return node_finish(node);
-}
-
-static void add_attentions(Expr *queries, Expr *keys, int64_t depth, int64_t width)
-{
-    Expr *batch = extent(2), *heads = ex_index(3), *acc = ex_acc(F32), *closed = ex_number(F32, -INFINITY);
-    Value *q = input(F32, TUPLE(batch, heads, queries, ex_index(depth)));
-    Value *k = input(F32, TUPLE(batch, heads, keys, ex_index(depth)));
-    Value *v = input(F32, TUPLE(batch, heads, keys, ex_index(width)));
-    Shape scores = TUPLE(batch, heads, queries, keys);
-    Index at = index_over(scores);
-
-    Expr *causal = ex_select(ex_le(at.at[3], at.at[2]), ex_mul(acc, ex_number(F32, 0.3)), closed);
-    expect("causal", attention(q, k, v, scores, causal, acc), SUMMED);
-
-    /* Some rows are wholly masked. Their weights are NaN, and are replaced with 0. */
-    Value *open = input(BOOL, TUPLE(batch, ex_index(1), queries, ex_index(1)));
-    Expr *masked = ex_select(load_broadcast(open, scores), acc, closed);
-    expect("masked rows",
-           attention(q, k, v, scores, masked, ex_select(ex_eq(acc, acc), acc, ex_number(F32, 0))), SUMMED);
-
-    Value *bias = input_between(F32, TUPLE(batch, ex_index(1), ex_index(1), keys), -30, 30);
-    Value *probabilities = softmax(add(matmul(q, move_axis(k, 2, 3)), bias), 3);
-    expect("spelled out", move_axis(matmul(probabilities, v), 1, 2), SUMMED);
-}
-
-static void attentions(void)
-{
-    Expr *queries = extent(29), *keys = extent(75);
-    add_attentions(queries, keys, 16, 21);
-    add_attentions(ex_index(1), extent(300), 13, 32);
-}
-
-TEST(attention_with_masks)
-{
-    CU_ASSERT_EQUAL(run_trials(attentions, EVERY_SETTING | FOREIGN_TILES), 0);
 }

@@ -59,6 +59,7 @@ static struct Trial {
     LIST(Match) matches;  /* for each output */
     Values results;
     uint64_t fingerprint;
+    Sites sites;
 } trial;
 
 static int forced_candidate;
@@ -252,8 +253,8 @@ static nnc_model *compile(void)
     EACH (tunable, tunables)
         if (tunable.candidates >> forced_candidate & 1)
             tunable.node->attributes.candidate = forced_candidate;
-    Sites sites = generate_code(trial.graph, &options, path).sites;
-    EACH (site, sites)
+    trial.sites = generate_code(trial.graph, &options, path).sites;
+    EACH (site, trial.sites)
         trial.fingerprint = hash_combine(trial.fingerprint, kernel_fingerprint(site.kernel));
     nnc_model *model;
     if (nnc_model_load(path, NULL, &model) != NNC_OK)
@@ -409,4 +410,12 @@ uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candida
     CU_ASSERT_EQUAL(run_trials(add_cases, settings), 0);
     forced_candidate = 0;
     return trial.fingerprint;
+}
+
+int launches_of(const char *kernel)
+{
+    int count = 0;
+    EACH (site, trial.sites)
+        count += strcmp(site.kernel->name, kernel) == 0;
+    return count;
 }

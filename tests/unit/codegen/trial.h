@@ -34,6 +34,9 @@ int run_trials(void (*add_cases)(void), int settings);
  */
 uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candidate);
 
+/* At how many places the last setting's code may launch a kernel of this name. */
+int launches_of(const char *kernel);
+
 /* The same sequence for each setting. */
 int64_t pick(int64_t low, int64_t high);
 
