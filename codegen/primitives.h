@@ -11,6 +11,7 @@ Kernel *elementwise_kernel(const char *name, Shape shape, Expr *place, Expr *val
 Kernel *map_kernel(const Node *node, int lanes);
 Kernels concat_kernels(const Node *node, int lanes);
 Kernel *reduce_kernel(const Node *node, int lanes);
+Value *split_reduction(const Node *node); /* the same in two nodes, or NULL if that gains nothing */
 Kernel *scan_kernel(const Node *node);
 Kernel *sort_kernel(const Node *node);
 Kernels scatter_kernels(const Node *node, int lanes); /* which has no epilogue */

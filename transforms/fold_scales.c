@@ -26,16 +26,6 @@ static int batch_axes(const Node *product)
     return product->op == OP_MATMUL ? product->fields.at[RIGHT].shape.rank - 2 : 0;
 }
 
-/* Whether `e` depends only on constants and on the variables from `first` on. */
-static bool is_fixed(Expr *e, int first)
-{
-    Exprs loads = ex_find(e, LOAD);
-    EACH (load, loads)
-        if (load->tensor->node->op != OP_CONST)
-            return false;
-    return !ex_uses(e, SYMBOL) && !(e->variables & ((UINT64_C(1) << first) - 1));
-}
-
 static bool has_constant_weights(const Node *node)
 {
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || has_epilogue(node) || !is_float(acc_type(node)))

@@ -228,10 +228,19 @@ static bool is_factor(const Node *node, int field)
     return (node->op == OP_MATMUL || node->op == OP_CONV) && field != RESULT;
 }
 
+/* As bits, the variables of the field's last two axes. */
+static uint64_t matrix_variables(const Inlining *in)
+{
+    int rank = in->consumer->fields.at[in->field].shape.rank;
+    return rank < 2 ? UINT64_MAX : UINT64_MAX << (rank - 2);
+}
+
 static bool suits_factor(const Inlining *in, Expr *element)
 {
     bool may_pad = in->consumer->op == OP_CONV && in->field == LEFT &&
                    !ex_uses(in->consumer->fields.at[LEFT].element, GUARD);
+    if (in->consumer->op == OP_ATTENTION && in->field == VALUES && is_plain_load(element))
+        return !divides(element, matrix_variables(in)); /* heads may share their values */
     return is_strided_load(may_pad && is_padding(element) ? element->args[1] : element);
 }
 
@@ -274,6 +283,15 @@ static bool is_cheap_to_repeat(const Inlining *in, const Node *producer)
     return inputs < 2 * likely_count(in->operand->shape) && 2 * cost * fmax(repeats(in), 1) <= ROUND_TRIP;
 }
 
+/* Divisions on the outer axes cost nothing to attention, and little to a load that has some already. */
+static bool adds_divisions(const Inlining *in, Expr *load, Expr *element)
+{
+    uint64_t inner = matrix_variables(in);
+    if (in->consumer->op == OP_ATTENTION || divides(load, UINT64_MAX))
+        return divides(element, inner) && !divides(load, inner);
+    return divides(element, UINT64_MAX);
+}
+
 static bool suits_loads(const Inlining *in)
 {
     const Node *producer = before_reshapes(in->operand)->node;
@@ -282,7 +300,7 @@ static bool suits_loads(const Inlining *in)
     EACH (element, in->elements) {
         if (factor && !suits_factor(in, element))
             return false;
-        if (reshaped && divides(element, UINT64_MAX) && !divides(own, UINT64_MAX))
+        if (reshaped && !divides(own, UINT64_MAX) && adds_divisions(in, in->loads.at[element_at], element))
             return false;
     }
     return is_view(producer) || is_padding(own) || is_cheap_to_repeat(in, producer);

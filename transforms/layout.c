@@ -1,122 +1,12 @@
 /* Layout. Convolutions are channels-last, so each arrives wrapped in transposes. A node whose main input is
  * transposed is rebuilt with its axes in the order of that input's memory, and followed by the transpose. So
  * transposes sink through the graph until they meet their inverse, and the two cancel. */
-#include <math.h>
+#include "transforms/layout.h"
 
 #include "ir/build.h"
-#include "ir/index.h"
 #include "ir/rewrite.h"
 #include "transforms/passes.h"
 #include "transforms/views.h"
-#include "transforms/walk.h"
-
-typedef struct {
-    int at[MAX_RANK]; /* new axis k is old axis at[k] */
-    bool moves;
-} Order;
-
-/* Where a variable moves through a tensor: the first axis that depends on it, and how fast. */
-typedef struct {
-    int axis;
-    double stride;
-} Motion;
-
-static Motion motion_of(Expr *load, Expr *variable)
-{
-    for (int axis = 0; axis < load->count; axis++) {
-        if (depends_on(load->args[axis], variable)) {
-            Expr *stride = index_stride(load->args[axis], variable);
-            return (Motion){axis, stride ? fabs((double)likely_value(stride)) : 0};
-        }
-    }
-    return (Motion){-1, 0};
-}
-
-static bool is_outside(Motion a, Motion b)
-{
-    return a.axis != b.axis ? a.axis < b.axis : b.stride > 0 && a.stride > b.stride;
-}
-
-static Order identity_order(void)
-{
-    Order order = {0};
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        order.at[axis] = axis;
-    return order;
-}
-
-/* Sorts the first `rank` axes of a field as the load meets them. Axes that it ignores keep their place. */
-static Order memory_order(Expr *load, Shape shape, int rank)
-{
-    Order order = identity_order();
-    Index variables = index_over(shape);
-    Motion motions[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        motions[axis] = motion_of(load, variables.at[axis]);
-    for (int first = 0; first < rank; first++) {
-        for (int later = first + 1; later < rank; later++) {
-            int a = order.at[first], b = order.at[later];
-            if (motions[a].axis >= 0 && motions[b].axis >= 0 && is_outside(motions[b], motions[a])) {
-                order.at[first] = b;
-                order.at[later] = a;
-                order.moves = true;
-            }
-        }
-    }
-    return order;
-}
-
-/* About how many elements a load reads. A size that is likely to be 1 still counts for something. */
-static double footprint(Expr *load)
-{
-    Exprs variables = ex_find(load, VARIABLE);
-    double count = 1;
-    EACH (variable, variables)
-        count *= likely_count(TUPLE(variable->extent));
-    return fmin(count, likely_count(load->tensor->shape)) + (double)variables.count / MAX_RANK;
-}
-
-/* The order of the node's largest input. Of equals, one that is transposed decides. */
-static Order preferred_order(const Node *node)
-{
-    Order best = identity_order();
-    double largest = 0;
-    EACH (field, node->fields) {
-        Exprs loads = ex_find(field.element, LOAD);
-        EACH (load, loads) {
-            Expr *direct = see_through_views(load, &(const Origin *){NULL});
-            double size = footprint(direct);
-            if (direct->tensor->node->op == OP_CONST || size < largest || (size == largest && best.moves))
-                continue;
-            largest = size;
-            best = direct == load ? identity_order()
-                                  : memory_order(direct, field.shape, node->results.at[0]->shape.rank);
-        }
-    }
-    return best;
-}
-
-static Expr *load_directly(Expr *load, void *node)
-{
-    return see_through_views(load, &((Node *)node)->origin);
-}
-
-static Value *reorder(const Node *node, Order order)
-{
-    int inverse[MAX_RANK];
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        inverse[order.at[axis]] = axis;
-    Node *reordered = node_copy(node);
-    rewrite_loads(reordered, load_directly, reordered);
-    for (int i = 0; i < node->fields.count; i++) {
-        Field *field = &reordered->fields.at[i];
-        Shape shape = shape_permute(field->shape, order.at);
-        *field = (Field){shape, field_at(*field, shape_permute(index_over(shape), inverse))};
-    }
-    if (node->op == OP_CONCAT)
-        reordered->attributes.axis = inverse[node->attributes.axis];
-    return transpose(node_finish(reordered), inverse);
-}
 
 static Value *compose_view(const Node *node)
 {
@@ -125,6 +15,12 @@ static Value *compose_view(const Node *node)
     if (reads_in_order(direct, view.shape))
         return reshape(direct->tensor, view.shape);
     return direct == view.element ? NULL : map(view.shape, direct);
+}
+
+/* Whether the field's last axis is not the innermost in memory. */
+static bool ends_elsewhere(Expr *load, Shape shape)
+{
+    return shape.rank && memory_order(load, shape, shape.rank).at[shape.rank - 1] != shape.rank - 1;
 }
 
 /* A reshape that regroups the axes of a transposed tensor, as a shuffle of channels or pixels does, becomes a
@@ -138,13 +34,32 @@ static Value *compose_regrouping(const Node *node)
     Expr *load = element_behind(field_of(result).element);
     if (!is_plain_load(load) || is_strided_load(load) || load->count != result->shape.rank)
         return NULL;
-    Order order = memory_order(load, result->shape, load->count);
+    for (int axis = 0; axis + 1 < load->count; axis++)
+        if (ex_uses(load->args[axis], MOD))
+            return NULL; /* pixels are merged with channels, as for a group norm */
     Field viewed = view->fields.at[RESULT];
-    if (order.at[load->count - 1] == load->count - 1 ||
-        motion_of(viewed.element, shape_last(index_over(viewed.shape))).axis == load->count - 1)
+    if (!ends_elsewhere(load, result->shape) || !ends_elsewhere(viewed.element, viewed.shape))
         return NULL;
     cursor()->origin = origin_merge(view->origin, node->origin);
     return map(result->shape, load);
+}
+
+/* An elementwise map of one tensor does not care for its shape, so it need not hide a transpose behind a
+ * reshape. */
+static Value *sink_reshape(const Node *node)
+{
+    Field result = node->fields.at[RESULT];
+    Exprs loads = ex_find(result.element, LOAD);
+    int innermost;
+    Value *x = loads.count == 1 && loads.at[0]->tensor->node->op == OP_RESHAPE
+                   ? transposed_source(result, loads.at[0], &innermost)
+                   : NULL;
+    Expr *acc = x ? ex_acc(x->dtype) : NULL,
+         *function = x ? ex_replace(result.element, loads.at[0], acc) : NULL;
+    if (!x || function->variables)
+        return NULL;
+    return reshape(in_preferred_order(map(x->shape, ex_replace(function, acc, field_of(x).element))),
+                   result.shape);
 }
 
 static bool leaves_its_region(const Node *node)
@@ -162,6 +77,11 @@ static Value *sink(Node *node, void *unused)
         return compose_view(node);
     if (node->op == OP_RESHAPE)
         return compose_regrouping(node);
+    if (node->op == OP_NORM)
+        return normalize_by_channel(node);
+    Value *sunk = node->op == OP_MAP ? sink_reshape(node) : NULL;
+    if (sunk)
+        return sunk;
     if (node->op != OP_MAP && node->op != OP_REDUCE && node->op != OP_CONCAT)
         return NULL;
     Order order = preferred_order(node);

@@ -79,3 +79,12 @@ double likely_count(Shape shape)
     }
     return count;
 }
+
+bool is_fixed(Expr *e, int first)
+{
+    Exprs loads = ex_find(e, LOAD);
+    EACH (load, loads)
+        if (load->tensor->node->op != OP_CONST)
+            return false;
+    return !ex_uses(e, SYMBOL) && !(e->variables & ((UINT64_C(1) << first) - 1));
+}

@@ -24,6 +24,9 @@ Expr *element_behind(Expr *load);
 /* The distinct loads of one tensor in `e`. */
 Exprs loads_of(Expr *e, const Value *tensor);
 
+/* Whether `e` depends only on constants and on the variables from `first` on. */
+bool is_fixed(Expr *e, int first);
+
 /* The number of elements when each symbol has its likely value; at least 1. */
 double likely_count(Shape shape);
 

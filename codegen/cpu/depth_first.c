@@ -191,8 +191,8 @@ Kernel *depth_first_kernel(const Node *node, const Cpu *cpu)
     fill_ring(&b, next, ex_add(ex_times(row, node->attributes.strides[0]), span));
     Expr *vectors = ex_min(ex_floordiv(ex_sub(shape.at[3], b.first_channel), ex_index(cpu->lanes)),
                            ex_index(b.tile.vectors));
-    write_depthwise_row(&(Depthwise){k, outer, cpu, b.first_channel, ex_times(vectors, cpu->lanes),
-                                     TUPLE(b.image, row)});
+    write_depthwise_row(
+        &(Depthwise){k, outer, cpu, b.first_channel, ex_times(vectors, cpu->lanes), TUPLE(b.image, row)});
     end(k);
     return k;
 }

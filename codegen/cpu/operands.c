@@ -8,7 +8,7 @@
 #include "ir/rewrite.h"
 
 /* From this many rows on, copying a right operand into panels pays even if it could be read where it is. */
-enum { ROWS_WORTH_PACKING = 256 };
+enum { ROWS_WORTH_PACKING = 48 };
 
 /* In elements, what any packed weight may take in the artifact, and what each element of its sources adds.
  * That allows for unpacking bytes and padding panels, but leaves a large fill or broadcast to run time. */

@@ -49,6 +49,8 @@ static Value *prepare_node(Node *node, void *context)
     const CpuTarget own = target_for(node, context), *target = &own;
     if (node->op == OP_SCATTER && has_epilogue(node))
         return split_epilogue(node);
+    if (node->op == OP_REDUCE && target->tuned)
+        return split_reduction(node);
     if (!has_property(node, NAMED))
         return NULL;
     if (!has_tuned_kernel(node, target))

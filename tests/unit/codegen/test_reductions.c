@@ -118,3 +118,38 @@ TEST(scan_sort_and_scatter)
 {
     CU_ASSERT_EQUAL(run_trials(orderings, EVERY_SETTING | FOREIGN_TILES), 0);
 }
+
+static void long_reductions(void)
+{
+    Value *image = input(F32, TUPLE(extent(2), ex_index(41), ex_index(43), ex_index(40)));
+    expect("pooled", mean(image, 6, false), SUMMED);
+    expect("columns", reduce(MAX, input(F32, TUPLE(extent(2), ex_index(3001), ex_index(24))), 2, false),
+           EXACT);
+    expect("everything", reduce(ADD, input(I32, SIZES(70001)), 1, false), EXACT);
+}
+
+TEST(long_reductions_have_two_steps)
+{
+    for (int setting = NATIVE; setting <= DYNAMIC_NATIVE; setting *= 4) {
+        CU_ASSERT_EQUAL(run_trials(long_reductions, setting), 0);
+        CU_ASSERT_EQUAL(launches_of("reduce"), 6);
+    }
+}
+
+static void channel_norms(void)
+{
+    Expr *batch = extent(2), *height = extent(7);
+    Value *x = move_axis(input(F32, TUPLE(batch, height, extent(9), ex_index(30))), 3, 1);
+    expect("instance", move_axis(normalize(x, 2, true, 0.01), 1, 3), SUMMED);
+    Expr *members = ex_times(element_count(shape_range(x->shape, 2, 4)), 10);
+    Value *groups = normalize(reshape(x, TUPLE(batch, ex_index(3), members)), 2, true, 0.01);
+    expect("groups", move_axis(reshape(unary(ABS, groups), x->shape), 1, 3), SUMMED);
+}
+
+TEST(norms_of_channels_follow_memory)
+{
+    for (int setting = NATIVE; setting <= DYNAMIC_NATIVE; setting *= 4) {
+        CU_ASSERT_EQUAL(run_trials(channel_norms, setting), 0);
+        CU_ASSERT_EQUAL(launches_of("norm"), 0);
+    }
+}
