@@ -5,6 +5,7 @@
 
 #include "cli/model.h"
 #include "cli/report.h"
+#include "runtime/model.h"
 #include "support/table.h"
 
 /* The value of each of a model's dimensions. */
@@ -99,6 +100,28 @@ static void apply_batch(Sizes sizes, const nnc_model *model, int64_t batch)
     }
 }
 
+/* Makes each size that is usually a sum of others that sum. If the user settled it, its last free addend
+ * gives way instead. */
+static void balance_sums(Sizes sizes, const nnc_abi_descriptor *descriptor, bool settled)
+{
+    const nnc_abi_symbol *symbols = items_of(descriptor, descriptor->symbols);
+    for (uint32_t i = 0; i < descriptor->symbols.count; i++) {
+        if (!symbols[i].addends.count || sizes.at[i].settled != settled)
+            continue;
+        const uint32_t *addends = items_of(descriptor, symbols[i].addends);
+        uint64_t lack = (uint64_t)sizes.at[i].value - (uint64_t)symbols[i].excess;
+        uint32_t moved = i;
+        for (uint32_t k = 0; k < symbols[i].addends.count; k++) {
+            lack -= (uint64_t)sizes.at[addends[k]].value;
+            if (settled && !sizes.at[addends[k]].settled && (moved == i || addends[k] > moved))
+                moved = addends[k];
+        }
+        int64_t value = (int64_t)((uint64_t)sizes.at[moved].value + (settled ? lack : -lack));
+        if (!sizes.at[moved].settled)
+            sizes.at[moved] = (struct Size){clamp_to(value, &sizes.info->dimensions[moved]), settled};
+    }
+}
+
 /* Floats lie in (0, 1], where logarithms, roots and quotients are finite. An integer of unknown purpose is 1,
  * which serves as a length, a count or a divisor, unless it is a byte, as pixels are. */
 static Scalar sample_element(const nnc_port *port, bool is_mask, uint64_t random)
@@ -151,6 +174,8 @@ Arrays sample_inputs(Models models, Arrays given, Strings sizes, int64_t batch)
         apply_size(chosen, assignment);
     if (batch)
         apply_batch(chosen, model, batch);
+    balance_sums(chosen, model->descriptor, true);
+    balance_sums(chosen, model->descriptor, false);
 
     Arrays inputs = {0};
     for (size_t i = 0; (port = input_at(model, i)); i++) {

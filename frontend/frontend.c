@@ -1,6 +1,7 @@
 /* The steps of an import, in order. The cheap refusals come before any weight is decoded. */
 #include "frontend/frontend.h"
 
+#include "frontend/likely_sizes.h"
 #include "frontend/ports.h"
 #include "frontend/states.h"
 #include "frontend/survey.h"
@@ -50,6 +51,7 @@ Graph *import_onnx(const char *path, const ImportOptions *options)
     build_by_guessing(&job);
 
     Graph *graph = model->graph;
+    revise_likely_sizes(model);
     mark_states(graph, states);
     for (size_t i = 0; i < model->file->n_metadata; i++) {
         const OnnxEntry *entry = model->file->metadata[i];

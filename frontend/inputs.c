@@ -256,8 +256,11 @@ static Value *add_port(const Inputs *all, const Input *source)
     if (source->rank == UNKNOWN_RANK)
         fail("its rank is not declared; give it with --shape, as in --shape '%s=1,3,?,?'", printable(name));
     Exprs sizes = {0};
-    for (int axis = 0; axis < source->rank; axis++)
+    for (int axis = 0; axis < source->rank; axis++) {
         PUSH(sizes, size_of(source, axis));
+        if (source->axes[axis]->name)
+            table_put_name(&all->model->named_sizes, source->axes[axis]->name, sizes.at[axis]);
+    }
     Port port = {name, source->dtype, checked_sizes(sizes)};
     PUSH(all->model->graph->inputs, port);
     return elements_per_byte(port.dtype) > 1 ? packed_param(port.dtype, port.shape)

@@ -11,7 +11,8 @@ typedef struct {
     const OnnxModel *file;
     Graph *graph; /* under construction */
     Table operators, functions;
-    Table bodies; /* of subgraphs and functions, by address */
+    Table bodies;      /* of subgraphs and functions, by address */
+    Table named_sizes; /* of the inputs' axes, pinned ones too */
     Guesses guesses;
     int retries; /* of bodies in the present nest of loops */
     /* What makes one random draw differ from another. */

@@ -22,6 +22,7 @@ typedef struct {
     const char *name; /* for people; need not be unique */
     int number;       /* unique, in order of creation */
     int64_t likely;   /* decides questions of cost, never of correctness */
+    Expr *usual;      /* or NULL: a sum of other inputs' sizes and an integer, for making up inputs */
 } Symbol;
 
 struct Expr {

@@ -36,6 +36,9 @@ typedef struct {
     int32_t start;
     int64_t min, max; /* inclusive */
     int64_t likely;   /* what the code was tuned for */
+    /* If there are addends, it is usually their sum plus `excess`. A run does not require that. */
+    nnc_abi_list addends; /* uint32_t: symbols that have none themselves */
+    int64_t excess;
 } nnc_abi_symbol;
 
 typedef struct {

@@ -39,11 +39,17 @@ static bool valid_path(Descriptor *descriptor, const void *item)
            path->entry < descriptor->code_end;
 }
 
+static bool valid_addend(Descriptor *descriptor, const void *item)
+{
+    return *(const uint32_t *)item < descriptor->symbols.count;
+}
+
 static bool valid_symbol(Descriptor *descriptor, const void *item)
 {
     const nnc_abi_symbol *symbol = item;
     return valid_string(descriptor, &symbol->name) && symbol->min >= 0 && symbol->min <= symbol->max &&
-           symbol->start >= NNC_ABI_START_EMPTY && symbol->start < (int64_t)descriptor->symbols.count;
+           symbol->start >= NNC_ABI_START_EMPTY && symbol->start < (int64_t)descriptor->symbols.count &&
+           valid_list(descriptor, symbol->addends, sizeof(uint32_t), valid_addend);
 }
 
 static bool valid_output_axis(Descriptor *descriptor, const void *item)

@@ -6,11 +6,13 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import small_models as models
 from onnx import TensorProto, helper
+from onnx_models import parse
 
 QUICK = ["--warmup", "1", "--iterations", "5"]
 
@@ -208,6 +210,46 @@ def test_made_up_masks_are_ones_and_indices_are_in_range(report, folder):
         models.make(nodes, inputs, ["found", "quotient"], {"table": models.TABLE[:1]}), folder / "strict.onnx"
     )
     assert report("bench", "strict.onnx", *QUICK)["results"][0]["iterations"] == 5
+
+
+# The mask is read by position, is broadcast, or is not checked at all.
+MASK_USES = {
+    "gathered": "seen = Gather <axis = 1> (mask, positions)",
+    "added": "column = ReduceSum <keepdims = 0> (present, inner) seen = Add (column, mask)",
+    "unchecked": "seen = Relu (mask)",
+}
+
+
+@pytest.mark.parametrize(
+    ("use", "total", "flags", "sizes"),
+    [
+        ("unchecked", "past + seq", "", (224, 128, 352)),
+        ("unchecked", "seq+past+2", "--size seq=5 --size past=0", (0, 5, 7)),
+        ("unchecked", "past + seq", "--dim seq=4 --size past=9", (9, 4, 13)),
+        ("unchecked", "past + seq", "--dim seq=4 --dim past=3", (3, 4, 7)),
+        ("unchecked", "past+seq", "--size past+seq=40 --size seq=3", (37, 3, 40)),
+        ("unchecked", "past + other", "--size past=3", (3, 128, 128)),
+        ("added", "total", "--size past=6 --state cache=present", (6, 128, 134)),
+        ("added", "past + 1", "--size seq=6", (224, 6, 230)),
+        ("unchecked", "length", "--size past=2 --size seq=3", (2, 3, 5)),
+        ("gathered", "total", "--size past=200 --size seq=2", (200, 2, 202)),
+    ],
+)
+def test_made_up_sizes_add_up(report, use, total, flags, sizes):
+    model = parse(f"""(float[1, seq, 4] x, float[1, total] mask, float[1, 1, past, 4] cache)
+        => (float[1, 1, length, 4] present, seen)
+        <int64[1] one = {{1}}, int64[2] inner = {{1, 3}}, int64 zero = {{0}}, int64 step = {{1}}> {{
+            heads = Unsqueeze (x, one)
+            present = Concat <axis = 2> (cache, heads)
+            lengths = Shape <start = 2, end = 3> (present)
+            count = Squeeze (lengths)
+            positions = Range (zero, count, step)
+            {MASK_USES[use]}
+        }}""")
+    model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = total
+    models.save(model, Path("decoder.onnx"))
+    shapes = report("bench", "decoder.onnx", *flags.split(), *QUICK)["results"][0]["shapes"]
+    assert (shapes["cache"][2], shapes["x"][1], shapes["mask"][1]) == sizes
 
 
 @pytest.mark.parametrize(

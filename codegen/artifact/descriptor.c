@@ -61,6 +61,18 @@ static nnc_abi_list add_properties(Text *out, Properties properties)
     return add_list(out, items, properties.count, sizeof *items);
 }
 
+static void describe_usual_sum(Text *out, nnc_abi_symbol *described, Expr *sum, Exprs symbols)
+{
+    Exprs addends = ex_find(sum, SYMBOL);
+    uint32_t *items = NEW_ARRAY(uint32_t, addends.count);
+    EACH (addend, addends) {
+        items[addend_at] = (uint32_t)exprs_position(symbols, addend);
+        sum = ex_sub(sum, addend);
+    }
+    described->addends = add_list(out, items, addends.count, sizeof *items);
+    described->excess = sum->constant.i;
+}
+
 static nnc_abi_list add_symbols(Text *out, Exprs symbols, const int32_t *starts)
 {
     nnc_abi_symbol *items = NEW_ARRAY(nnc_abi_symbol, symbols.count);
@@ -72,6 +84,8 @@ static nnc_abi_list add_symbols(Text *out, Exprs symbols, const int32_t *starts)
                                     .min = e->low,
                                     .max = e->high,
                                     .likely = e->symbol->likely};
+        if (e->symbol->usual)
+            describe_usual_sum(out, &items[i], e->symbol->usual, symbols);
     }
     return add_list(out, items, symbols.count, sizeof *items);
 }

@@ -167,7 +167,7 @@ TEST(a_descriptor_that_points_outside_itself_is_refused)
 TEST(states_that_do_not_match_their_ports_are_refused)
 {
     const char *path = compile_recorder(0);
-    for (int fault = 0; fault < 5; fault++) {
+    for (int fault = 0; fault < 6; fault++) {
         Copy copy = copy_of(path);
         nnc_abi_descriptor *descriptor = copy.descriptor;
         nnc_abi_port *outputs = first_item(&copy, descriptor->outputs);
@@ -177,6 +177,9 @@ TEST(states_that_do_not_match_their_ports_are_refused)
         case 2: outputs[2].dtype = NNC_INT8; break;
         case 3: outputs[1].axes.count = 1; break;
         case 4: ((nnc_abi_symbol *)first_item(&copy, descriptor->symbols))->start = 2; break;
+        case 5:
+            ((nnc_abi_symbol *)first_item(&copy, descriptor->symbols))->addends = descriptor->symbols;
+            break;
         }
         ASSERT_FAILS(try_copy(seal(&copy)), NNC_ERROR_ARTIFACT, "damaged");
     }
