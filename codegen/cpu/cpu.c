@@ -2,8 +2,6 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
-#include <stdio.h>  //HACK
-#include <stdlib.h> //HACK
 #include <string.h>
 
 #include "runtime/abi.h"
@@ -107,9 +105,6 @@ Cpu cpu_named(const char *name)
         if (!strchr(name, ' ') && lists(sets[level].processors, name)) {
             Cpu cpu = sets[level].cpu;
             cpu.name = name;
-            if (getenv("T"))
-                for (int i = 0; i < 3; i++)
-                    sscanf(getenv("T"), "%dx%d", &cpu.tiles[i].rows, &cpu.tiles[i].vectors); // HACK
             cpu.tuning = strcmp(name, cpu.baseline) == 0 ? "generic" : name;
             return cpu;
         }
