@@ -147,12 +147,25 @@ static Expr *expand_gelu(Expr *x)
     return fused(ex_mul(m, half_power(rounded)), power, ex_max(x, f32(-0.0)));
 }
 
-/* If `e` is a / (e^x + 1), as in a sigmoid, returns x. */
+/* If `e` is the sigmoid 1 / (e^x + 1), returns x. */
 static Expr *logistic_exponent(const Expr *e)
 {
-    const Expr *sum = e->op == DIV && e->dtype == F32 ? e->args[1] : NULL;
+    const Expr *sum = e->op == DIV && e->dtype == F32 && is_number(e->args[0], 1) ? e->args[1] : NULL;
     bool matches = sum && sum->op == ADD && sum->args[0]->op == EXP && is_number(sum->args[1], 1);
     return matches ? sum->args[0]->args[0] : NULL;
+}
+
+/* factor * sigmoid, for half the work of a full exponential. The one-step reduction errs by less than x's own
+ * rounding, and the power overflows only where the sigmoid would be denormal. That is too early for other
+ * quotients, such as e^x / (e^x + 1). */
+static Expr *expand_logistic(Expr *factor, Expr *x)
+{
+    double sign = x->op == NEG ? -1 : 1;
+    x = ex_clamp(x->op == NEG ? x->args[0] : x, f32(sign < 0 ? -89 : -87), f32(sign < 0 ? 87 : 89));
+    Expr *slope = f32(sign * M_LOG2E), *rounded = fused(x, slope, f32(rounder + 1));
+    Expr *fraction = fused(x, slope, ex_sub(f32(rounder + 1), rounded));
+    Expr *power = fused(POLYNOMIAL(fraction, exp2_terms), fraction, f32(1));
+    return ex_div(factor, fused(power, half_power(rounded), f32(1)));
 }
 
 /* A factor of a sigmoid, as in SiLU, goes into its numerator. */
@@ -160,25 +173,15 @@ static Expr *gate_rule(Expr *e, void *unused)
 {
     (void)unused;
     for (int side = 0; e->op == MUL && side < 2; side++)
-        if (logistic_exponent(e->args[side]) && is_number(e->args[side]->args[0], 1))
-            return ex_div(e->args[1 - side], e->args[side]->args[1]);
+        if (logistic_exponent(e->args[side]))
+            return expand_logistic(e->args[1 - side], logistic_exponent(e->args[side]));
     return e;
 }
 
-/* Half the work of a full exponential. The one-step reduction errs by less than x's own rounding, and the
- * power overflows only where a sigmoid would be denormal. */
 static Expr *logistic_rule(Expr *e, void *unused)
 {
     (void)unused;
-    Expr *x = logistic_exponent(e);
-    if (!x)
-        return e;
-    double sign = x->op == NEG ? -1 : 1;
-    x = ex_clamp(x->op == NEG ? x->args[0] : x, f32(sign < 0 ? -89 : -87), f32(sign < 0 ? 87 : 89));
-    Expr *slope = f32(sign * M_LOG2E), *rounded = fused(x, slope, f32(rounder + 1));
-    Expr *fraction = fused(x, slope, ex_sub(f32(rounder + 1), rounded));
-    Expr *power = fused(POLYNOMIAL(fraction, exp2_terms), fraction, f32(1));
-    return ex_div(e->args[0], fused(power, half_power(rounded), f32(1)));
+    return logistic_exponent(e) ? expand_logistic(f32(1), logistic_exponent(e)) : e;
 }
 
 /* Logarithms. */

@@ -141,6 +141,18 @@ TEST(a_sigmoid_is_within_its_bound)
     }
 }
 
+TEST(a_quotient_of_powers_is_no_sigmoid)
+{
+    region_open();
+    Expr *sample = sample_of(samples(F32));
+    Expr *power = ex_unary(EXP, ex_clamp(sample, ex_number(F32, 88.5), ex_number(F32, 88.7)));
+    const float *inputs = evaluate(sample), *got = evaluate(expand_math(ex_div(power, ex_plus(power, 1))));
+    int wrong = 0;
+    for (int i = 0; i < SAMPLES; i++)
+        wrong += !isnan(inputs[i]) && got[i] != 1;
+    CU_ASSERT_EQUAL(wrong, 0);
+}
+
 TEST(other_types_are_left_alone)
 {
     Expr *wide = ex_unary(EXP, ex_acc(F64));
