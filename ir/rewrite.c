@@ -1,6 +1,7 @@
 #include "ir/rewrite.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "ir/index.h"
 #include "support/table.h"
@@ -77,6 +78,7 @@ typedef struct {
     NodeRule *rule;
     void *context;
     Table readers; /* by blob, since constants share their bytes */
+    Table made;    /* the rule's blobs, by content */
 } WeightRule;
 
 static void add_readers(Table *readers, const Value *value, int change)
@@ -102,6 +104,33 @@ static void count_readers(Table *readers, const Region *region)
     }
 }
 
+static bool same_bytes(const void *first, const void *second)
+{
+    const Blob *a = first, *b = second;
+    return a->data && b->data && a->size == b->size && memcmp(a->data, b->data, a->size) == 0;
+}
+
+/* What the rule makes of one weight for each of its readers is kept once. */
+static void share_new_constants(WeightRule *weights, Nodes placed)
+{
+    LIST(Blob *) spare = {0};
+    EACH (node, placed) {
+        Blob *data = node->op == OP_CONST ? node->attributes.data : NULL;
+        if (!data || !data->size || table_get(&weights->readers, data))
+            continue;
+        uint64_t hash = hash_bytes(data->data, data->size);
+        Blob *earlier = table_find(&weights->made, hash, data, same_bytes);
+        if (!earlier) {
+            table_store(&weights->made, hash, data, same_bytes, data);
+        } else if (earlier != data) {
+            node->attributes.data = earlier;
+            PUSH(spare, data);
+        }
+    }
+    EACH (data, spare)
+        blob_release(data);
+}
+
 static Value *apply_and_release(Node *node, void *context)
 {
     WeightRule *weights = context;
@@ -111,6 +140,8 @@ static Value *apply_and_release(Node *node, void *context)
     if (!better || better->node == node)
         return NULL;
     place(better->node);
+    if (placed->count > first_new)
+        share_new_constants(weights, (Nodes){placed->at + first_new, placed->count - first_new});
     for (int i = first_new; i < placed->count; i++)
         EACH (operand, placed->at[i]->operands)
             add_readers(&weights->readers, operand, 1);

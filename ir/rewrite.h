@@ -13,7 +13,8 @@ typedef Value *NodeRule(Node *node, void *context);
 void rewrite_graph(Graph *graph, NodeRule *rule, void *context);
 
 /* The same for a rule that makes new constants from old ones. Each is released as its last reader is
- * replaced, so that the model is never held twice. Removes dead nodes before and after. */
+ * replaced, so that the model is never held twice, and equal new ones share their bytes. Removes dead nodes
+ * before and after. */
 void rewrite_weights(Graph *graph, NodeRule *rule, void *context);
 
 /* Removes what nothing needs, gives back the memory of dead constants, and makes `uses` exact. */

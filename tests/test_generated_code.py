@@ -130,3 +130,13 @@ def test_the_summary_has_the_peak_of_live_bytes(cli, save):
 def test_unfused_maps_run_in_place(cli, save):
     layers = " ".join(f"t{i + 1} = Tanh(t{i})" for i in range(8))
     assert workspace(cli, save(f"(float[64, 256] t0) => (float[] t8) {{{layers}}}"), "-O1") == TENSOR_BYTES
+
+
+def unrolled_recurrence(save, steps):
+    layers = " ".join(f"m{i} = MatMul(h{i}, w) h{i + 1} = Tanh(m{i})" for i in range(steps))
+    joined = f"y = Concat<axis = 0>({', '.join(f'h{i + 1}' for i in range(steps))})"
+    return save(f"(float[8, 64] h0) => (float[] y) {{{layers} {joined}}}", w=(64, 64))
+
+
+def test_a_weight_with_many_readers_is_stored_once(cli, save):
+    assert summary(cli, unrolled_recurrence(save, 10))["weight_bytes"] == 64 * 64 * 4
