@@ -1,4 +1,5 @@
 /* Kernels in which each element is written once, from an expression. */
+#include "codegen/homes.h"
 #include "codegen/primitives.h"
 #include "codegen/transpose.h"
 #include "ir/index.h"
@@ -100,10 +101,19 @@ static void write_rows(Kernel *k, Index axes, Expr *place, Expr *value, int lane
     end_nest(k, rows);
 }
 
+/* Writes a load of what has its home at `place` as `place`. */
+static Expr *name_by_home(Expr *e, void *place)
+{
+    if (e->op != LOAD)
+        return e;
+    Location from = locate(e), to = locate(place);
+    return from.tensor == to.tensor && from.position == to.position ? place : e;
+}
+
 Kernel *elementwise_kernel(const char *name, Shape shape, Expr *place, Expr *value, int lanes)
 {
     Kernel *k = kernel_new(name);
-    value = lower(k, value);
+    value = lower(k, ex_rewrite(value, OP_BIT(LOAD), name_by_home, place));
     Exprs store = EXPRS_OF(lower(k, place), value);
     if (store.at[0] == store.at[1])
         k->condition = ex_bool(false); /* its producer has put it there */

@@ -26,6 +26,21 @@ Location locate(Expr *load)
     return (Location){load->tensor, moved ? index_recombine(position) : position};
 }
 
+Location start_of(Value *value)
+{
+    Index first = {value->shape.rank};
+    for (int axis = 0; axis < first.rank; axis++)
+        first.at[axis] = ex_index(0);
+    return locate(ex_load(value, first));
+}
+
+Location locate_from_start(Expr *load)
+{
+    Value *own = storage_of(load->tensor);
+    Location at = locate(load);
+    return own->home ? (Location){own, ex_sub(at.position, start_of(own).position)} : at;
+}
+
 /* What is known of a value that may move, and of those that have their home in it. */
 typedef struct {
     Exprs accesses;

@@ -18,6 +18,11 @@ typedef struct {
 
 Location locate(Expr *load);
 
+/* For a kernel, a tensor with a home starts at its own first element. So those that differ only in where they
+ * lie, as the parts of a concat do, share their producer's kernel. */
+Location locate_from_start(Expr *load);
+Location start_of(Value *value);
+
 /* The tensor that `locate` gives for loads of this one. */
 Value *outermost_home(Value *value);
 

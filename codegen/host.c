@@ -49,6 +49,10 @@ Expr *address_of(Host *host, Value *value)
     value = storage_of(value);
     if (value->node->op == OP_CONST)
         return weight_address(host, value->node->attributes.data);
+    if (value->home) {
+        Location start = start_of(value);
+        return ex_add(address_of(host, start.tensor), ex_times(start.position, dtype_bytes(value->dtype)));
+    }
     Expr *address = table_get(&host->addresses, value);
     assert(address);
     return address;

@@ -66,7 +66,7 @@ static Expr *lower_load(Expr *e, void *context)
     Kernel *k = context;
     if (e->op != LOAD)
         return e;
-    Location at = locate(e);
+    Location at = locate_from_start(e);
     EACH (scratch, k->scratch)
         if (scratch.tensor == at.tensor)
             return ex_read(e->dtype, SCRATCH_BUFFER,

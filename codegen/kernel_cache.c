@@ -9,7 +9,7 @@
 
 typedef struct {
     Text outline;
-    Values tensors; /* the homes of operands, then of results */
+    Values tensors; /* operands, then results */
     Kernels kernels;
 } Entry;
 
@@ -26,7 +26,7 @@ static Expr *load_by_position(Expr *e, void *context)
     const Entry *entry = context;
     if (e->op != LOAD)
         return e;
-    Location at = locate(e);
+    Location at = locate_from_start(e);
     return ex_read(e->dtype, position_of(entry->tensors, at.tensor), at.position);
 }
 
@@ -45,7 +45,7 @@ static void note_tensors(Entry *entry, Values tensors)
 {
     note(entry, tensors.count);
     EACH (tensor, tensors) {
-        PUSH(entry->tensors, outermost_home(tensor));
+        PUSH(entry->tensors, storage_of(tensor)->home ? storage_of(tensor) : tensor);
         note(entry, tensor->dtype);
         note(entry, tensor->node->op == OP_CONST);
         note_shape(entry, tensor->shape);
@@ -61,6 +61,10 @@ static Entry outline_of(const Node *node)
     note(&entry, node->arguments.count); /* they are the first operands */
     note_tensors(&entry, node->operands);
     note_tensors(&entry, node->results);
+    EACH (operand, node->operands) { /* what is already in the result is not copied */
+        const Expr *home = storage_of(operand)->home;
+        note(&entry, home && home->tensor == node->results.at[0] ? (intptr_t)home : 0);
+    }
     note(&entry, (intptr_t)load_by_position(field_of(node->results.at[0]).element, &entry));
     EACH (field, node->fields) {
         note_shape(&entry, field.shape);

@@ -140,3 +140,8 @@ def unrolled_recurrence(save, steps):
 
 def test_a_weight_with_many_readers_is_stored_once(cli, save):
     assert summary(cli, unrolled_recurrence(save, 10))["weight_bytes"] == 64 * 64 * 4
+
+
+def test_the_parts_of_a_concat_share_their_kernel(cli, save):
+    report = summary(cli, unrolled_recurrence(save, 10))
+    assert (report["kernels"], report["distinct_kernels"]) == (10, 1)
