@@ -122,7 +122,8 @@ def test_the_summary_has_the_peak_of_live_bytes(cli, save):
     narrow = " ".join(f"b{i} = MatMul(a{i}, down)" for i in range(4))
     graph = f"(float[64, 16] x) => (float[] y) {{{wide} {narrow} y = Concat<axis = 0>(b0, b1, b2, b3)}}"
     model = save(graph, down=(256, 16), **{f"w{i}": (16, 256) for i in range(4)})
-    assert TENSOR_BYTES <= summary(cli, model)["live_bytes"] <= 1.25 * TENSOR_BYTES
+    ordered = summary(cli, model, "--disable", "merge-projections")
+    assert TENSOR_BYTES <= ordered["live_bytes"] <= 1.25 * TENSOR_BYTES
     unordered = summary(cli, model, "-O1", "--disable", "reuse-memory")
     assert 4 * TENSOR_BYTES <= unordered["live_bytes"] <= 4.0625 * TENSOR_BYTES
 
