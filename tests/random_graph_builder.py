@@ -7,8 +7,10 @@ Graphs are well conditioned. Floats stay small, and only *exact* tensors, which 
 correct implementation, may reach a discontinuous operator.
 """
 
+import argparse
 import random
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -72,10 +74,10 @@ class Tensor:
     def everywhere(self, predicate):
         return all(np.all(predicate(array)) for array in self.runs)
 
-    def is_tame(self):
+    def is_tame(self, most_elements=MOST_ELEMENTS):
         largest = LARGEST_FLOAT if self.dtype.kind == "f" else LARGEST_INTEGER
         return self.rank <= 6 and self.everywhere(
-            lambda a: 0 < a.size <= MOST_ELEMENTS and np.abs(a.astype("d")) <= largest
+            lambda a: 0 < a.size <= most_elements and -largest <= a.min() and a.max() <= largest
         )
 
 
@@ -113,6 +115,8 @@ def is_exact(operator, operands):
 
 
 class Builder(random.Random):
+    most_elements = MOST_ELEMENTS
+
     def __init__(self, seed):
         super().__init__(seed)
         self.prefix = f"g{seed}_"
@@ -144,7 +148,7 @@ class Builder(random.Random):
         return fixed(self.fixed_size())[0]
 
     def array(self, shape, dtype, scale=1):
-        require(np.prod(shape) <= MOST_ELEMENTS)
+        require(np.prod(shape) <= self.most_elements)
         kind = np.dtype(dtype).kind
         if kind == "b":
             values = self.numbers.random(shape) < 0.6
@@ -214,7 +218,7 @@ class Builder(random.Random):
         lengths = [len(items) for items in lists]
         try:
             result = step(self, *arguments)
-            require(result.is_tame())
+            require(result.is_tame(self.most_elements))
             self.values.append(result)
         except UnsuitableError:
             for items, length in zip(lists, lengths, strict=True):
@@ -231,3 +235,13 @@ def combine(graphs):
         whole.output.extend(declare(x) for x in graph.outputs)
     feeds = [{x.name: x.runs[run] for graph in graphs for x, _ in graph.inputs} for run in RUNS]
     return make_model(whole), feeds
+
+
+def parse_arguments(things):
+    """The seeds that the command line asks for, and the folder for failures or None."""
+    parser = argparse.ArgumentParser(description=f"Compares nnc with ONNX Runtime on random {things}.")
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("end", type=int, nargs="?", help="the seed to stop before (default: the next)")
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help=f"where to write the {things} that fail")
+    options = parser.parse_args()
+    return range(options.first, options.end or options.first + 1), options.save

@@ -5,16 +5,14 @@ As a command, it runs a range of seeds and can save the graphs that fail:
     python tests/test_random_graphs.py 5000 6000 --save failures
 """
 
-import argparse
 import os
 import sys
-from pathlib import Path
 
 import conftest  # noqa: F401 (finds the build when this file is run as a command)
 import numpy as np
 import onnx
 import pytest
-from random_graph_builder import RUNS, combine
+from random_graph_builder import RUNS, combine, parse_arguments
 from random_graphs import generate
 
 import nnc
@@ -84,19 +82,14 @@ def save(seed, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Compares nnc with ONNX Runtime on random graphs.")
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("end", type=int, nargs="?", help="the seed to stop before (default: the next)")
-    parser.add_argument("--save", type=Path, metavar="FOLDER", help="where to write the graphs that fail")
-    options = parser.parse_args()
-    seeds = range(options.first, options.end or options.first + 1)
+    seeds, folder = parse_arguments("graphs")
     failed = 0
     for start in range(0, len(seeds), BATCH):
         for seed, problem in sorted(failures(seeds[start : start + BATCH]).items()):
             print(f"seed {seed}: {problem}", flush=True)
             failed += 1
-            if options.save:
-                save(seed, options.save)
+            if folder:
+                save(seed, folder)
     print(f"{len(seeds) - failed} of {len(seeds)} graphs agree, from seed {seeds.start}")
     return 1 if failed else 0
 
