@@ -4,8 +4,9 @@
 #include "ir/index.h"
 #include "ir/rewrite.h"
 
-/* Homes within homes, as in a chain of concats. The limit keeps the work linear. */
-enum { MAX_NESTING = 32 };
+/* Homes within homes, as in a chain of concats, and homes that one value may turn down. The limits keep the
+ * work linear. */
+enum { MAX_NESTING = 32, MAX_REFUSALS = 4 };
 
 Value *outermost_home(Value *value)
 {
@@ -45,7 +46,7 @@ Location locate_from_start(Expr *load)
 typedef struct {
     Exprs accesses;
     int first; /* the position of the earliest node that writes */
-    int nesting;
+    int nesting, refusals;
     bool fixed;
 } Tenant;
 
@@ -120,6 +121,7 @@ static void try_home(const Search *search, Value *x, Shape shape, Expr *place, i
     EACH (access, tenant->accesses) {
         if (!keeps_its_form(access)) {
             x->home = NULL;
+            tenant->fixed = ++tenant->refusals == MAX_REFUSALS;
             return;
         }
     }
