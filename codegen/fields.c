@@ -45,6 +45,23 @@ Field in_memory_order(Field field, int *order)
     return (Field){shape, field_at(field, source)};
 }
 
+/* A load does not say where an axis of size 1 lies, so the condition must. Returns the only position that it
+ * allows; or the variable itself, which is no constant, if there are others. */
+static Expr *only_position(Expr *inside, Expr *variable)
+{
+    enum { MOST_POSITIONS = 64 };
+    if (is_constant(variable) || !is_constant(variable->extent) || variable->extent->low > MOST_POSITIONS)
+        return variable;
+    Expr *found = variable;
+    int count = 0;
+    for (int64_t i = 0; i < variable->extent->low; i++) {
+        bool allowed = !is_false(ex_replace(inside, variable, ex_index(i)));
+        found = allowed ? ex_index(i) : found;
+        count += allowed;
+    }
+    return count == 1 ? found : variable;
+}
+
 Value *bordered_tensor(Field field, Index *start)
 {
     Expr *load = field.element, *inside = ex_bool(true);
@@ -58,7 +75,9 @@ Value *bordered_tensor(Field field, Index *start)
     Index index = index_over(load->tensor->shape);
     *start = index_over(field.shape);
     for (int axis = 0; axis < index.rank; axis++) {
-        start->at[axis] = ex_sub(start->at[axis], load->args[axis]);
+        start->at[axis] = is_number(load->tensor->shape.at[axis], 1)
+                              ? only_position(inside, start->at[axis])
+                              : ex_sub(start->at[axis], load->args[axis]);
         index.at[axis] = ex_add(index.at[axis], start->at[axis]);
         if (!is_constant(start->at[axis]) || !is_true(ex_within(index.at[axis], field.shape.at[axis])))
             return NULL;

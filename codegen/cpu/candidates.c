@@ -39,7 +39,7 @@ static bool changes_algorithm(const Candidate *candidate, const Node *node, cons
 {
     int size = candidate->winograd == DIRECT ? 0 : candidate->winograd;
     return node->op == OP_CONV && target->fast_convolution && suits_winograd(node) &&
-           size != winograd_size(node, &target->cpu);
+           size != winograd_size(node, &target->cpu, share_of_work(node));
 }
 
 static bool is_product(const Node *node, const Cpu *cpu)

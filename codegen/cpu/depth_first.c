@@ -26,7 +26,7 @@ enum { MIN_ROW_PIXELS = 20 };
 
 bool is_depth_first(const Node *node)
 {
-    return node->fields.count > INNER_RESULT;
+    return node->fields.count == LEFT_BORDER + 1;
 }
 
 static bool is_worth_joining(const Value *between, const Node *outer, const Cpu *cpu)
@@ -36,7 +36,7 @@ static bool is_worth_joining(const Value *between, const Node *outer, const Cpu 
     return between->uses == 1 && inner->op == OP_CONV && inner->region == outer->region &&
            acc_type(inner) == F32 && inner->attributes.groups == 1 &&
            inner->attributes.candidate == outer->attributes.candidate && !is_winograd(inner) &&
-           is_constant(window.at[0]) && is_number(window.at[2], 1) &&
+           !skips_padding(inner) && is_constant(window.at[0]) && is_number(window.at[2], 1) &&
            shape_last(window) == shape_last(between->shape) &&
            is_number(ex_mod(shape_last(window), ex_index(cpu->lanes)), 0) &&
            between->shape.at[0] == outer->fields.at[LEFT].shape.at[0] &&

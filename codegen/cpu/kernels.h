@@ -29,12 +29,23 @@ Kernels matmul_kernels(const Node *node, const Cpu *cpu);
 Value *prepare_conv(const Node *node, const Cpu *cpu);
 Kernels conv_kernels(const Node *node, const Cpu *cpu);
 
+/* padding.c */
+double share_of_work(const Node *node);   /* that is left of a conv if it skips padding; 1 if it should not */
+void prepare_to_skip_padding(Node *node); /* a copy that is not finished */
+bool skips_padding(const Node *node);
+Expr *is_inside(const Node *node, Index index, Index tap); /* of the term that conv_input gives */
+
 /* winograd.c */
-bool suits_winograd(const Node *node);               /* whether it can run the conv at all */
-int winograd_size(const Node *node, const Cpu *cpu); /* of the patches that suit a conv best, or 0 for none */
+bool suits_winograd(const Node *node); /* whether it can run the conv at all */
+/* Of the patches that suit a conv best, or 0 if it is quicker to do that share of its terms directly. */
+int winograd_size(const Node *node, const Cpu *cpu, double direct_share);
 Value *prepare_winograd(const Node *node, const Cpu *cpu, int size);
 bool is_winograd(const Node *node);
 Kernels winograd_kernels(const Node *node, const Cpu *cpu);
+
+/* volume.c: a conv over three axes as one over the last two, or NULL. Its result has the first two axes
+ * merged. */
+Node *as_planar_conv(const Node *node, const Cpu *cpu);
 
 /* depthwise.c */
 bool is_depthwise(const Node *node, const Cpu *cpu);

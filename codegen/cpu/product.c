@@ -34,7 +34,7 @@ static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cp
     Shape extents = extents_of(TUPLE(s.product.row, s.product.column));
     s.rows = extents.at[0];
     s.columns = extents.at[1];
-    s.depth = element_count(extents_of(s.product.depth));
+    s.depth = element_count(extents_of(shape_join(s.product.taps, s.product.depth)));
     s.shape = choose_tile(cpu, s.columns);
     s.panels = ex_ceildiv(s.columns, ex_index((int64_t)s.shape.vectors * cpu->lanes));
     return s;
@@ -67,7 +67,7 @@ static void sweep_panels(Schedule *s)
 
 static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, int64_t tiles)
 {
-    if (!is_constant(s->depth))
+    if (!is_constant(s->depth) || s->product.present)
         return (Lookahead){0};
     int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes;
     Product current =
@@ -207,6 +207,11 @@ static Products describe_conv(Kernel *k, const Node *node)
     Index index = shape_append(unflatten(product.row, pixels), filter);
     product.a = conv_input(node, index, product.depth);
     product.b = conv_weight(node, index, product.depth);
+    if (skips_padding(node)) {
+        product.present = is_inside(node, index, product.depth);
+        product.taps = shape_range(product.depth, 0, shape.rank - 2);
+        product.depth = TUPLE(shape_last(product.depth));
+    }
     return (Products){TUPLE(v.at[0]), finish_product(node, product, index)};
 }
 
@@ -214,7 +219,10 @@ Value *prepare_conv(const Node *node, const Cpu *cpu)
 {
     Node *copy = node_copy(node);
     int width = choose_tile(cpu, filters_per_group(node)).vectors * cpu->lanes;
-    copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
+    if (share_of_work(node) < 1)
+        prepare_to_skip_padding(copy);
+    else
+        copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     copy->fields.at[RIGHT] = as_panels(node->fields.at[RIGHT], 0, node->attributes.groups, width);
     return node_finish(copy);
 }

@@ -38,9 +38,13 @@ static Value *prepare_convolution(const Node *node, const CpuTarget *target)
         Value *joined = prepare_depth_first(node, &target->cpu);
         return joined ? joined : prepare_depthwise(node);
     }
-    int size = target->winograd_size;
+    const Node *planar = target->fast_convolution ? as_planar_conv(node, &target->cpu) : NULL;
+    int size = planar ? winograd_size(planar, &target->cpu, share_of_work(node)) : 0;
+    if (size)
+        return reshape(prepare_winograd(planar, &target->cpu, size), node->results.at[0]->shape);
+    size = target->winograd_size;
     if (!size && target->fast_convolution)
-        size = winograd_size(node, &target->cpu);
+        size = winograd_size(node, &target->cpu, share_of_work(node));
     return size ? prepare_winograd(node, &target->cpu, size) : prepare_conv(node, &target->cpu);
 }
 

@@ -28,6 +28,7 @@ Product instantiate_product(Product product, Index variables, Index values)
     product.b = instantiate(product.b, variables, values);
     product.place = instantiate(product.place, variables, values);
     product.value = instantiate(product.value, variables, values);
+    product.present = product.present ? instantiate(product.present, variables, values) : NULL;
     return product;
 }
 
@@ -260,19 +261,37 @@ static void write_epilogue(const Tile *tile)
     }
 }
 
+/* A tap that is padding for all the rows is skipped. */
+static void write_taps(Tile *tile, Lookahead lookahead)
+{
+    const Product *product = tile->product;
+    Index tap = begin_nest(tile->k, extents_of(product->taps));
+    Product current = instantiate_product(*product, product->taps, tap);
+    Expr *needed = ex_bool(!current.present);
+    for (int r = 0; current.present && r < tile->rows.count; r++)
+        needed = ex_or(needed, ex_replace(current.present, current.row, tile->rows.at[r]));
+    if (begin_if(tile->k, needed)) {
+        tile->product = &current;
+        locate_rows(tile);
+        for (int v = 0; v < tile->columns.vectors; v++)
+            tile->b[v] = ex_replace(current.b, current.column, column_vector(tile, v));
+        write_sum(tile, lookahead);
+        tile->product = product;
+        end(tile->k);
+    }
+    end_nest(tile->k, tap);
+}
+
 void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead)
 {
     assert(product->a->op == READ && rows.count <= MAX_TILE_ROWS && columns.vectors <= MAX_TILE_VECTORS);
     Tile tile = {k, product, rows, columns};
     if (is_constant(product->column))
         tile.columns.lanes = 1; /* a lone column has no variable to put the lanes in */
-    locate_rows(&tile);
-    for (int v = 0; v < columns.vectors; v++) {
-        tile.b[v] = ex_replace(product->b, product->column, column_vector(&tile, v));
+    for (int v = 0; v < columns.vectors; v++)
         for (int r = 0; r < rows.count; r++)
             tile.sums[r][v] = let_vector(k, ex_number(F32, 0), tile.columns.lanes);
-    }
-    write_sum(&tile, lookahead);
+    write_taps(&tile, lookahead);
     write_epilogue(&tile);
 }
 

@@ -17,6 +17,10 @@ typedef struct {
     Expr *a; /* a strided load */
     Expr *b; /* a load that is contiguous within a panel of columns, and can be read to that panel's end */
     Expr *place, *value;
+    /* Optional: outer axes of the sum, in which `a` need not be strided. Where `present`, a condition on the
+     * row and these, does not hold, `a` is 0. */
+    Index taps;
+    Expr *present;
 } Product;
 
 /* Lowers the expressions, and merges the axes of the depth where it can. */

@@ -80,12 +80,13 @@ static double winograd_cycles(Winograd w)
            transform_cycles * patches * points * (channels + filters) / w.cpu->lanes;
 }
 
-int winograd_size(const Node *node, const Cpu *cpu)
+int winograd_size(const Node *node, const Cpu *cpu, double direct_share)
 {
     if (!suits_winograd(node))
         return 0;
     double pixels = (double)likely_value(element_count(shape_range(node->fields.at[RESULT].shape, 0, 3)));
-    double best = 0.9 * product_cycles(cpu, pixels, (double)static_count(node->fields.at[RIGHT].shape));
+    double best =
+        0.9 * direct_share * product_cycles(cpu, pixels, (double)static_count(node->fields.at[RIGHT].shape));
     int chosen = 0;
     for (int size = 2; size + 2 <= MAX_WINOGRAD_POINTS; size += 2) {
         double cycles = winograd_cycles(describe_winograd(node, cpu, size));

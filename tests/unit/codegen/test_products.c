@@ -103,6 +103,10 @@ static void dense_convolutions(void)
         {"small deep 3x3", 2, 3, 75, 48, 3, 1, 1, 1, 1},
         {"dilated 3x3", 2, 14, 24, 24, 3, 1, 2, 1, 2, .residual = true},
         {"unpadded dilated 3x3", 2, 27, 16, 19, 3, 1, 3, 1, 0},
+        {"mostly padding", 2, 9, 17, 19, 3, 1, 7, 1, 7},
+        {"all padding but the centre", 2, 4, 16, 16, 3, 1, 8, 1, 8, .residual = true},
+        {"strided, mostly padding", 1, 9, 32, 40, 7, 2, 4, 2, 12},
+        {"3-D Winograd", 3, 7, 16, 16, 3, 1, 1, 1, 1, .residual = true},
         {"3x3 of several blocks", 2, 25, 24, 24, 3, 1, 1, 1, 1, .residual = true},
     };
     for (int i = 0; i < LENGTH(cases); i++)
