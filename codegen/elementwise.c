@@ -48,8 +48,7 @@ static void find_bounds(Expr *condition, Exprs *bounds)
     }
 }
 
-/* Masked loads are slow, so a vector that holds no padding goes without. */
-static void write_vector(Kernel *k, Expr *place, Expr *value)
+void set_padded(Kernel *k, Expr *place, Expr *value)
 {
     Exprs guards = ex_find(value, GUARD), bounds = {0};
     EACH (guard, guards)
@@ -72,9 +71,9 @@ static void write_vector(Kernel *k, Expr *place, Expr *value)
 static void write_store(Kernel *k, Expr *place, Expr *value)
 {
     if (value->op != GUARD || value->args[1] != place || value->args[0]->lanes > 1) {
-        write_vector(k, place, value);
+        set_padded(k, place, value);
     } else if (begin_if(k, ex_not(value->args[0]))) {
-        write_vector(k, place, value->args[2]);
+        set_padded(k, place, value->args[2]);
         end(k);
     }
 }

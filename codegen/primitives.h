@@ -17,6 +17,13 @@ Kernel *sort_kernel(const Node *node);
 Kernels scatter_kernels(const Node *node, int lanes); /* which has no epilogue */
 Kernel *check_kernel(const Node *node, Expr *message);
 
+/* Makes a task of each row of the field, which costs as much as reading it so many times. */
+Index row_tasks(Kernel *k, Field source, int passes);
+
+/* Sets `place` to `value`, both lowered. Masked loads are slow, so a vector that holds no padding goes
+ * without. */
+void set_padded(Kernel *k, Expr *place, Expr *value);
+
 /* How many of the lowered expression's reads advance by one element with the variable. */
 int contiguous_reads(Expr *e, Expr *variable);
 

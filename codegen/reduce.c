@@ -33,7 +33,7 @@ static int widest_vector(Expr *extent, int lanes)
 static void accumulate(const Reduction *r, Expr *total, Index kept, Index reduced)
 {
     Expr *term = instantiate(r->term, shape_join(r->kept, r->reduced), shape_join(kept, reduced));
-    set(r->k, total, ex_binary(r->combine, total, ex_cast(total->dtype, term)));
+    set_padded(r->k, total, ex_binary(r->combine, total, ex_cast(total->dtype, term)));
 }
 
 static void store(const Reduction *r, Index kept, Expr *total)

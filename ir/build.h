@@ -67,6 +67,7 @@ Value *reduce_terms(ScalarOp combine, Shape shape, Shape reduced, Expr *term);
 
 Value *scan(ScalarOp combine, Value *x, int axis); /* inclusive */
 Value *sort_order(Value *keys, int axis, bool descending);
+Value *first_in_order(Value *keys, int axis, bool descending, Expr *count); /* at most the axis's size */
 
 /* `position` is an index of index_over(updates->shape): a flat position in `base`, or negative for none. */
 Value *scatter(ScalarOp combine, Value *base, Value *updates, Expr *position);

@@ -84,9 +84,14 @@ Value *scan(ScalarOp combine, Value *x, int axis)
 
 Value *sort_order(Value *keys, int axis, bool descending)
 {
+    return first_in_order(keys, axis, descending, keys->shape.at[axis]);
+}
+
+Value *first_in_order(Value *keys, int axis, bool descending, Expr *count)
+{
     int last = keys->shape.rank - 1;
     keys = move_axis(keys->dtype == BOOL ? cast(U8, keys) : keys, axis, last);
-    Node *node = computing(OP_SORT, I64, keys->shape);
+    Node *node = computing(OP_SORT, I64, shape_with(keys->shape, last, count));
     node->attributes.descending = descending;
     add_whole_input(node, keys->shape, keys);
     return move_axis(node_finish(node), last, axis);

@@ -85,7 +85,12 @@ static void verify_reduce(const Node *node)
 static void verify_rows(const Node *node)
 {
     expect(shape_of(node, RESULT).rank > 0, "an axis to work along");
-    expect_input(node, SOURCE, shape_of(node, RESULT));
+    Shape rows = shape_of(node, RESULT), source = shape_of(node, SOURCE);
+    if (node->op == OP_SORT && source.rank == rows.rank) {
+        expect(!is_true(ex_lt(shape_last(source), shape_last(rows))), "no more results than keys");
+        rows.at[rows.rank - 1] = shape_last(source);
+    }
+    expect_input(node, SOURCE, rows);
     if (node->op == OP_SCAN)
         expect_combine(node);
     else

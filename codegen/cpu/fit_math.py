@@ -76,6 +76,8 @@ def fit_others() -> None:
     fit("log_terms", 8, f, (np.log1p(f) - f) / f**2, f**2 / np.log1p(f))
     r = grid(1e-3, math.pi / 2 + 1e-3)
     fit("sin_terms", 4, r**2, (np.sin(r) - r) / r**3, r**3 / np.sin(r))
+    t = grid(1e-3, 1)
+    fit("atan_terms", 8, t**2, (np.arctan(t) - t) / t**3, t**3 / np.arctan(t))
 
 
 if __name__ == "__main__":

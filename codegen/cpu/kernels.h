@@ -21,6 +21,8 @@ Field as_panels(Field field, int batch_rank, int groups, int width);
  * the condition `needed`, on symbols, does not hold, nothing is copied and the field must not be read. */
 Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed);
 
+bool is_copied_at_run_time(Field field, const Cpu *cpu); /* by that, even for one row */
+
 Value *precompute(Value *value);
 
 /* product.c */

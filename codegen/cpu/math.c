@@ -20,6 +20,8 @@ static const double gelu_limit = -10.1328125;
 static const double log_terms[] = {-0.499999911, 0.333339453, -0.250017732, 0.199622348,
                                    -0.165703952, 0.149165004, -0.143071741, 0.0873768106};
 static const double sin_terms[] = {-0.166666597, 0.00833306927, -0.000198097725, 2.60607476e-06};
+static const double atan_terms[] = {-0.333331525,  0.199937686,  -0.142110243,  0.106658928,
+                                    -0.0755199343, 0.0432094261, -0.0163665209, 0.00292035984};
 
 enum { MANTISSA_BITS = FLT_MANT_DIG - 1 };
 
@@ -218,7 +220,47 @@ static Expr *expand_log1p(Expr *x)
     return unless_tiny(x, with_edges_of_log(sum, log_of_normal(sum, ex_div(lost, sum))));
 }
 
-/* Sine and cosine. */
+/* Powers. */
+
+/* log2 x for a positive normal F64, to about 1e-11. With x = 2^n m, ln m = 2 atanh((m - 1) / (m + 1)). */
+static Expr *wide_log2(Expr *x)
+{
+    static const double atanh_terms[] = {1, 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11, 1. / 13};
+    enum { HIGH_MANTISSA_BITS = DBL_MANT_DIG - 1 - 32 };
+    Expr *bits = bits_of(x), *offset = ex_sub(bits, bits_of(ex_number(F64, M_SQRT1_2)));
+    Expr *n = shift(SHR, ex_cast(I32, shift(SHR, offset, 32)), HIGH_MANTISSA_BITS);
+    Expr *m =
+        ex_bitcast(F64, ex_sub(bits, shift(SHL, shift(SHR, offset, DBL_MANT_DIG - 1), DBL_MANT_DIG - 1)));
+    Expr *s = ex_div(ex_plus(m, -1), ex_plus(m, 1));
+    return fused(ex_mul(s, ex_number(F64, 2 * M_LOG2E)), POLYNOMIAL(ex_mul(s, s), atanh_terms),
+                 ex_cast(F64, n));
+}
+
+/* 2^(y log2 x), with the exponent in F64. The C library takes negative and non-finite operands, and 0 to a
+ * power that is not positive. Built raw, since a guard without loads would become a select. */
+static Expr *expand_pow(Expr *x, Expr *y)
+{
+    Expr *wide_x = ex_cast(F64, x), *wide_y = ex_cast(F64, y), *is_zero = ex_eq(x, f32(0));
+    Expr *t = ex_clamp(ex_mul(wide_y, wide_log2(wide_x)), ex_number(F64, -200), ex_number(F64, 200));
+    Expr *wide_rounder = ex_number(F64, 0x1.8p52 + 1023), *rounded = ex_add(t, wide_rounder);
+    Expr *fraction = ex_cast(F32, ex_sub(t, ex_sub(rounded, wide_rounder)));
+    Expr *power = ex_cast(F64, fused(POLYNOMIAL(fraction, exp2_terms), fraction, f32(1)));
+    power = ex_cast(F32, ex_mul(power, ex_bitcast(F64, shift(SHL, bits_of(rounded), DBL_MANT_DIG - 1))));
+    Expr *finite = ex_and(ex_lt(bits_of(x), bits_of(f32(INFINITY))), ex_lt(ex_unary(ABS, y), f32(INFINITY)));
+    Expr *cases[] = {ex_not(ex_and(finite, ex_or(ex_not(is_zero), ex_lt(f32(0), y)))),
+                     ex_cast(F32, ex_binary(POW, wide_x, wide_y)), ex_select(is_zero, f32(0), power)};
+    return ex_raw(GUARD, F32, LENGTH(cases), cases);
+}
+
+/* Angles. */
+
+/* Above 1, atan a = pi / 2 - atan(1 / a). */
+static Expr *expand_atan(Expr *x)
+{
+    Expr *a = ex_unary(ABS, x), *is_large = ex_lt(f32(1), a), *t = ex_select(is_large, ex_div(f32(1), a), a);
+    Expr *square = ex_mul(t, t), *angle = fused(ex_mul(t, square), POLYNOMIAL(square, atan_terms), t);
+    return with_sign_of(x, ex_unary(ABS, ex_select(is_large, ex_sub(f32(M_PI_2), angle), angle)));
+}
 
 /* With x = (k - phase) pi + r, sin(x + phase pi) = (-1)^k sin r. In F64, for |x| up to 1e9. */
 static Expr *shifted_sine(Expr *x, double phase)
@@ -258,6 +300,8 @@ static Expr *math_rule(Expr *e, void *unused)
     case GELU: return expand_gelu(e->args[0]);
     case LOG: return expand_log(e->args[0]);
     case LOG1P: return expand_log1p(e->args[0]);
+    case POW: return expand_pow(e->args[0], e->args[1]);
+    case ATAN: return expand_atan(e->args[0]);
     case SIN:
     case COS: return expand_wave(e->op, e->args[0]);
     default: return e;
@@ -267,7 +311,7 @@ static Expr *math_rule(Expr *e, void *unused)
 Expr *expand_math(Expr *e)
 {
     uint64_t functions = OP_BIT(EXP) | OP_BIT(EXPM1) | OP_BIT(TANH) | OP_BIT(ERF) | OP_BIT(GELU) |
-                         OP_BIT(LOG) | OP_BIT(LOG1P) | OP_BIT(SIN) | OP_BIT(COS);
+                         OP_BIT(LOG) | OP_BIT(LOG1P) | OP_BIT(POW) | OP_BIT(ATAN) | OP_BIT(SIN) | OP_BIT(COS);
     e = ex_rewrite(ex_rewrite(e, OP_BIT(EXP), gate_rule, NULL), OP_BIT(EXP), logistic_rule, NULL);
     return ex_rewrite(e, functions, math_rule, NULL);
 }

@@ -75,6 +75,15 @@ static bool serves_as_it_is(Field field, const Cpu *cpu, Expr *rows)
                         shape_last(index_over(field.shape))) == ex_index(1);
 }
 
+bool is_copied_at_run_time(Field field, const Cpu *cpu)
+{
+    bool varies = false;
+    Exprs loads = ex_find(field.element, LOAD);
+    EACH (load, loads)
+        varies |= load->tensor->node->op != OP_CONST;
+    return varies && !serves_as_it_is(field, cpu, ex_index(1));
+}
+
 Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed)
 {
     if (serves_as_it_is(field, cpu, rows))

@@ -176,6 +176,8 @@ static Products describe_matmul(Kernel *k, const Node *node)
 
 Value *prepare_matmul(const Node *node, const Cpu *cpu)
 {
+    if (element_count(row_axes(node))->high <= FEW_ROWS && is_copied_at_run_time(node->fields.at[RIGHT], cpu))
+        return expand(node); /* the copy would cost more than the sums */
     Node *copy = node_copy(node);
     copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     copy->fields.at[RIGHT] =

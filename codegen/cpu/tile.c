@@ -10,6 +10,8 @@ enum { UNROLL = 4, MAX_UNROLL = 12 };
 /* Multiply-adds that must be independent to keep the units busy: two units, four cycles each. */
 enum { INDEPENDENT_SUMS = 8 };
 
+enum { LINE_FLOATS = 16, MAX_PREFETCHES = 8 };
+
 Product lower_product(Kernel *k, Product product)
 {
     Exprs factors = EXPRS_OF(lower(k, product.a), NULL);
@@ -183,7 +185,8 @@ static void look_ahead(Kernel *k, Lookahead lookahead, Index iteration, Shape it
         return;
     int64_t stride = (lookahead.elements + static_count(iterations) - 1) / static_count(iterations);
     Expr *position = ex_add(lookahead.first->args[0], ex_times(flatten(iteration, iterations), stride));
-    prefetch(k, ex_read(F32, (int)lookahead.first->id, position));
+    for (int64_t line = 0; line < stride && line < (int64_t)MAX_PREFETCHES * LINE_FLOATS; line += LINE_FLOATS)
+        prefetch(k, ex_read(F32, (int)lookahead.first->id, ex_plus(position, line)));
 }
 
 /* The last axis of the depth, too long to write out. */

@@ -153,6 +153,13 @@ static LLVMValueRef read_pattern(Emitter *em, const Expr *read, const Pattern *p
     return vector;
 }
 
+/* Whether each lane's position is so cheap to find alone that separate loads beat a gather. */
+static bool is_look_up(const Expr *read)
+{
+    enum { MOST_COST = 6 };
+    return lane_position(read, 0)->lanes == 1 && ex_cost(read->args[0]) <= MOST_COST;
+}
+
 static LLVMValueRef read_vector(Emitter *em, Expr *read)
 {
     Expr *stride = lane_stride(read);
@@ -162,7 +169,7 @@ static LLVMValueRef read_vector(Emitter *em, Expr *read)
     Pattern pattern;
     if (acting && find_pattern(read, acting, &pattern))
         return read_pattern(em, read, &pattern);
-    if (!stride || !acting)
+    if (!acting || (!stride && !is_look_up(read)))
         return masked_access(em, read, stride == ex_index(1), NULL);
     LLVMValueRef vector = LLVMConstNull(memory_type(em, read, read->lanes));
     for (int i = 0; i < acting; i++)

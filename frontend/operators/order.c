@@ -41,8 +41,7 @@ static Value *top_k(Import *in)
     Expr *k =
         to_index(in->opset < K_INPUT_OPSET ? ex_integer(I64, attr_int(in, "k", 0)) : input_scalar(in, 1));
     require(ex_le(k, x->shape.at[axis]), "k is {}, but the axis has only {} elements", k, x->shape.at[axis]);
-    Value *order = sort_order(x, axis, attr_int(in, "largest", 1));
-    Value *best = slice(order, axis, ex_index(0), checked_size(k), ex_index(1));
+    Value *best = first_in_order(x, axis, attr_int(in, "largest", 1), checked_size(k));
     set_output(in, 1, best);
     Index at = index_over(best->shape);
     return map(best->shape, ex_load(x, shape_with(at, axis, load_position(best, at))));

@@ -45,11 +45,7 @@ static Value *add_up(const Landing *landing, Shape shape, Expr *term)
  * for each group, which is a convolution with a window of one. */
 static Value *contributions(Value *x, Value *w, int groups)
 {
-    Expr *channels =
-        require_equal(x->shape.at[1], w->shape.at[0], "the channels of the input and the weights");
-    Expr *group_count = ex_index(groups), *depth = ex_floordiv(channels, group_count);
-    require(ex_eq(ex_mod(channels, group_count), ex_index(0)), "{} channels do not make {} groups", channels,
-            group_count);
+    Expr *group_count = ex_index(groups), *depth = ex_floordiv(w->shape.at[0], group_count);
     Expr *filters = w->shape.at[1], *taps = element_count(spatial_shape(w));
     Value *columns = transpose(reshape(w, TUPLE(group_count, depth, filters, taps)), (int[]){1, 0, 3, 2});
     Shape each = TUPLE(group_count, taps, filters), weights = TUPLE(depth, element_count(each));
@@ -63,27 +59,93 @@ static Value *contributions(Value *x, Value *w, int groups)
     return reshape(products, shape_join(shape_range(products->shape, 0, last), each));
 }
 
+static Value *by_overlapping(Value *x, Value *w, const Window *window, int groups, Shape shape)
+{
+    Value *parts = contributions(x, w, groups);
+    Landing landing = landing_on(window, shape, 1);
+    Index at = index_over(shape), filter = unflatten(shape_last(at), TUPLE(ex_index(groups), w->shape.at[1]));
+    Index from = shape_join(shape_insert(landing.place, 0, at.at[0]),
+                            shape_insert(filter, 1, flatten(landing.tap, window->kernel)));
+    return add_up(&landing, shape, ex_load(parts, from));
+}
+
+/* Where the stride divides the window, the outputs with one remainder modulo the stride, a phase, all take
+ * the same taps. Each phase is then an ordinary convolution, and no sum is left to do. */
+static bool has_equal_phases(const Window *window, const Value *w)
+{
+    for (int axis = 0; axis < window->space.rank; axis++)
+        if (static_count(w->shape) < 1 || window->kernel.at[axis]->low % window->strides[axis] ||
+            (window->dilations[axis] > 1 && window->strides[axis] > 1))
+            return false;
+    return true;
+}
+
+/* [taps of a phase..., C / groups, groups * phases * filters]. The taps run backwards. */
+static Value *phase_weights(Value *w, const Window *window, Shape phases, int groups)
+{
+    Expr *depth = ex_floordiv(w->shape.at[0], ex_index(groups));
+    Shape taps = phases, columns = shape_append(shape_insert(phases, 0, ex_index(groups)), w->shape.at[1]);
+    for (int axis = 0; axis < taps.rank; axis++)
+        taps.at[axis] = ex_floordiv(window->kernel.at[axis], phases.at[axis]);
+    Shape rows = shape_append(taps, depth);
+    Index at = index_over(shape_join(rows, columns)), column = shape_range(at, rows.rank, at.rank);
+    Index from = TUPLE(ex_add(ex_mul(column.at[0], depth), at.at[taps.rank]), shape_last(at));
+    for (int axis = 0; axis < taps.rank; axis++) {
+        Expr *step = ex_sub(ex_plus(taps.at[axis], -1), at.at[axis]);
+        from = shape_append(from, ex_add(ex_mul(step, phases.at[axis]), column.at[1 + axis]));
+    }
+    return reshape(map(shape_join(rows, columns), ex_load(w, from)),
+                   shape_append(rows, element_count(columns)));
+}
+
+static Value *by_phases(Value *x, Value *w, const Window *window, int groups, Shape shape)
+{
+    Convolution how = {groups};
+    Index at = index_over(shape), place = TUPLE(at.at[0]), phase = NO_AXES;
+    Shape phases = NO_AXES, before = TUPLE(ex_index(0)), after = before;
+    for (int axis = 0; axis < window->space.rank; axis++) {
+        Expr *stride = ex_index(window->strides[axis]), *cropped = window->before.at[axis];
+        Expr *reach =
+            ex_times(ex_plus(ex_floordiv(window->kernel.at[axis], stride), -1), window->dilations[axis]);
+        Expr *position = ex_add(at.at[1 + axis], ex_mod(cropped, stride));
+        Expr *end = ex_ceildiv(ex_add(window->space.at[axis], cropped), stride);
+        how.strides[axis] = 1;
+        how.dilations[axis] = window->dilations[axis];
+        before = shape_append(before, ex_sub(reach, ex_floordiv(cropped, stride)));
+        after = shape_append(after, ex_sub(end, window->places.at[axis]));
+        phases = shape_append(phases, stride);
+        place = shape_append(place, ex_floordiv(position, stride));
+        phase = shape_append(phase, ex_mod(position, stride));
+    }
+    Value *padded = pad(move_axis(x, 1, shape.rank - 1), shape_append(before, ex_index(0)),
+                        shape_append(after, ex_index(0)), ex_number(x->dtype, 0));
+    Value *sums = conv(padded, phase_weights(w, window, phases, groups), how);
+    Index filter = unflatten(shape_last(at), TUPLE(ex_index(groups), w->shape.at[1]));
+    Expr *column = flatten(shape_insert(filter, 1, flatten(phase, phases)),
+                           TUPLE(ex_index(groups), element_count(phases), w->shape.at[1]));
+    return map(shape, ex_load(sums, shape_append(place, column)));
+}
+
 static Value *conv_transpose(Import *in)
 {
     Value *x = input(in, 0), *w = input(in, 1);
     Shape places = spatial_shape(x);
     need_rank(w, x->shape.rank, x->shape.rank, "the weights");
     Window window = read_transposed_window(in, places, kernel_of_weights(in, w));
-    int groups = attr_positive(in, "group", 1), last = x->shape.rank - 1;
-    Value *parts = contributions(x, w, groups);
+    int groups = attr_positive(in, "group", 1);
+    Expr *channels =
+        require_equal(x->shape.at[1], w->shape.at[0], "the channels of the input and the weights");
+    require(ex_eq(ex_mod(channels, ex_index(groups)), ex_index(0)), "{} channels do not make {} groups",
+            channels, ex_index(groups));
 
-    Expr *filters = w->shape.at[1];
-    Shape shape = shape_append(shape_insert(window.space, 0, x->shape.at[0]), ex_times(filters, groups));
-    Landing landing = landing_on(&window, shape, 1);
-    Index at = index_over(shape), filter = unflatten(at.at[last], TUPLE(ex_index(groups), filters));
-    Index from = shape_join(shape_insert(landing.place, 0, at.at[0]),
-                            shape_insert(filter, 1, flatten(landing.tap, window.kernel)));
-    Value *y = add_up(&landing, shape, ex_load(parts, from));
+    Shape shape =
+        shape_append(shape_insert(window.space, 0, x->shape.at[0]), ex_times(w->shape.at[1], groups));
+    Value *y = (has_equal_phases(&window, w) ? by_phases : by_overlapping)(x, w, &window, groups, shape);
     if (has_input(in, 2)) {
         need_rank(input(in, 2), 1, 1, "the bias");
         y = onto(ADD, y, input(in, 2));
     }
-    return move_axis(y, last, 1);
+    return move_axis(y, shape.rank - 1, 1);
 }
 
 /* The input is [N, C * taps, places]. */

@@ -101,8 +101,10 @@ static int compare_keys(const void *first, const void *second)
 
 static Tensor compute_sort(const Bindings *bindings, const Node *node)
 {
-    Tensor x = tabulate(bindings, node->fields.at[SOURCE], NULL), order = tensor_new(I64, x.shape);
+    Tensor x = tabulate(bindings, node->fields.at[SOURCE], NULL);
+    Tensor order = tensor_new(I64, get_shape(bindings, node->fields.at[RESULT].shape));
     int64_t count = static_count(x.shape), length = count ? shape_last(x.shape)->constant.i : 0;
+    int64_t kept = shape_last(order.shape)->constant.i;
     Blob *row = blob_new((size_t)length * sizeof(Key));
     Key *keys = row->data;
     for (int64_t first = 0; first < count; first += length) {
@@ -111,8 +113,8 @@ static Tensor compute_sort(const Bindings *bindings, const Node *node)
             keys[i] = (Key){node->attributes.descending ? ~rank : rank, i};
         }
         qsort(keys, (size_t)length, sizeof(Key), compare_keys);
-        for (int64_t i = 0; i < length; i++)
-            scalar_write(I64, order.data->data, first + i, (Scalar){.i = keys[i].position});
+        for (int64_t i = 0; i < kept && i < length; i++)
+            scalar_write(I64, order.data->data, first / length * kept + i, (Scalar){.i = keys[i].position});
     }
     blob_release(row);
     blob_release(x.data);

@@ -99,7 +99,7 @@ TEST(functions_are_within_their_bounds)
         ScalarOp op;
         double fused, unfused; /* in ulp */
     } bounds[] = {{EXP, 2.5, 3}, {EXPM1, 2, 2},   {TANH, 3, 3}, {ERF, 3.5, 4}, {GELU, 4.5, 5},
-                  {LOG, 1.5, 2}, {LOG1P, 1.5, 2}, {SIN, 1, 1},  {COS, 1, 1}};
+                  {LOG, 1.5, 2}, {LOG1P, 1.5, 2}, {SIN, 1, 1},  {COS, 1, 1},   {ATAN, 2.5, 2.5}};
     region_open();
     Expr *x = sample_of(samples(F32));
     for (int i = 0; i < LENGTH(bounds); i++) {
@@ -119,6 +119,22 @@ TEST(the_exponential_of_softmax_is_as_good)
     CU_ASSERT(is_number(exp_of_nonpositive(ex_number(F32, -INFINITY)), 0));
     CU_ASSERT(is_number(exp_of_nonpositive(ex_number(F32, -88)), 0));
     CU_ASSERT(is_number(exp_of_nonpositive(ex_number(F32, 0)), 1));
+}
+
+TEST(powers_are_within_their_bound)
+{
+    static const double others[] = {0.75, -0.3, 1.7, 5, -30, 1e-3, 1.0001, 0, INFINITY, NAN};
+    region_open();
+    Expr *sample = sample_of(samples(F32));
+    for (int i = 0; i < 2 * LENGTH(others); i++) {
+        Expr *other = ex_number(F32, others[i / 2]), *x = i % 2 ? sample : other, *y = i % 2 ? other : sample;
+        const float *got = evaluate(expand_math(ex_binary(POW, x, y)));
+        const double *wanted = evaluate(ex_binary(POW, ex_cast(F64, x), ex_cast(F64, y)));
+        int wrong = 0;
+        for (int k = 0; k < SAMPLES; k++)
+            wrong += ulps_between(got[k], wanted[k]) > 4;
+        CU_ASSERT_EQUAL(wrong, 0);
+    }
 }
 
 /* The bound grows as the sigmoid's sensitivity to the rounding of x does, at a quarter of the rate. */

@@ -107,6 +107,11 @@ static void orderings(void)
     expect("running product", scan(MUL, integers, 1), EXACT);
     expect("sort with NaN", sort_order(sprinkled(x, NAN), 2, false), EXACT);
     expect("descending sort with NaN", sort_order(sprinkled(x, NAN), 1, true), EXACT);
+    expect("the first few",
+           first_in_order(sprinkled(x, NAN), 2, true, ex_min(shape_last(x->shape), ex_index(5))), EXACT);
+    expect("the first few of equals",
+           first_in_order(input(I32, TUPLE(extent(3), extent_from(9, 200))), 1, false, ex_index(9)), EXACT);
+    expect("the first", first_in_order(input(I32, TUPLE(extent_from(1, 50))), 0, true, ex_index(1)), EXACT);
     expect("stable sort", sort_order(integers, 1, true), EXACT);
     expect("long sort", sort_order(input(U8, TUPLE(extent(1025))), 0, false), EXACT);
     add_scatter(CONSTANT, F32);
