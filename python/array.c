@@ -15,7 +15,8 @@ static int memory_get_buffer(PyObject *self, Py_buffer *view, int flags)
 
 static void memory_free(PyObject *self)
 {
-    free(((Memory *)self)->data);
+    const Memory *memory = (Memory *)self;
+    give_back_memory(memory->data, (size_t)memory->bytes);
     free_object(self);
 }
 

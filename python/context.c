@@ -1,12 +1,10 @@
 /* Context(model, seed): runs a model on arrays that are exactly what it takes. */
 #include "python/native.h"
 
-enum { OUTPUT_ALIGNMENT = 64 };
-
 /* What a run holds for one input or output. */
 typedef struct {
     Py_buffer view; /* of an input */
-    void *memory;   /* from malloc: a packed input, or an output that is not yet an array */
+    void *memory;   /* to free: a packed input, or an output that is not yet an array */
 } Slot;
 
 typedef struct {
@@ -109,8 +107,7 @@ static bool pack_inputs(Context *self)
 /* Called without the GIL. */
 static void *allocate_output(void *slots, size_t index, const nnc_tensor *output)
 {
-    size_t bytes = (unpacked_bytes(output) / OUTPUT_ALIGNMENT + 1) * OUTPUT_ALIGNMENT;
-    return ((Slot *)slots)[index].memory = aligned_alloc(OUTPUT_ALIGNMENT, bytes);
+    return ((Slot *)slots)[index].memory = take_memory(unpacked_bytes(output));
 }
 
 static PyObject *give_outputs(Context *self)
@@ -191,7 +188,7 @@ static PyObject *context_get_state(PyObject *object, PyObject *arguments)
     nnc_tensor tensor = {0};
     if (nnc_state_get(self->context, (size_t)index, &tensor) != NNC_OK)
         return raise_last_error();
-    void *copy = malloc(unpacked_bytes(&tensor) + 1);
+    void *copy = take_memory(unpacked_bytes(&tensor));
     if (!copy)
         return PyErr_Format(globals.error, "out of memory");
     return array_from(&tensor, dtype, memcpy(copy, tensor.data, (size_t)nnc_tensor_bytes(&tensor)));

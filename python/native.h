@@ -40,7 +40,7 @@ PyObject *raise_last_error(void);
 /* Frees an instance of one of the types above. */
 void free_object(PyObject *object);
 
-/* Takes over `data`, which is from malloc and has room for a byte an element, and makes an array of it. */
+/* Takes over `data`, which is from take_memory for its unpacked bytes, and makes an array of it. */
 PyObject *array_from(const nnc_tensor *tensor, PyObject *dtype, void *data);
 
 /* The bytes of a tensor in NumPy, where an element takes at least one. */
@@ -48,5 +48,9 @@ size_t unpacked_bytes(const nnc_tensor *tensor);
 
 /* Returns the data of a type narrower than a byte as the runtime takes it, from malloc. */
 void *packed_copy(const nnc_tensor *tensor);
+
+/* spare.c. These need no GIL. What is taken may also be given to `free`. */
+void *take_memory(size_t bytes);
+void give_back_memory(void *data, size_t bytes);
 
 #endif

@@ -5,8 +5,7 @@
 #include <sys/mman.h>
 
 #include "runtime/abi.h"
-
-enum { HUGE_PAGE_BYTES = 2 << 20 };
+#include "runtime/machine.h"
 
 /* Beyond any address space, and small enough to multiply by a count of threads. */
 #define MAX_BYTES (INT64_C(1) << 52)

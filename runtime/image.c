@@ -214,10 +214,13 @@ nnc_status nnc_image_map(const Image *image, Mapping *mapping)
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t end;
     TRY(measure(image, page, &end));
-    char *base = mmap(NULL, end, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED)
+    /* Aligned as it is in the file, a large artifact can share the huge pages of the system's file cache. */
+    uint64_t slack = end > HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
+    char *start = mmap(NULL, end + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
         return cannot_map();
-    *mapping = (Mapping){base, end, base + image->origin};
+    char *base = start + (slack ? round_up((uintptr_t)start, slack) - (uintptr_t)start : 0);
+    *mapping = (Mapping){start, end + slack, base + image->origin};
     for (int i = 0; i < image->segment_count; i++) {
         const Elf64_Phdr *segment = &image->segments[i];
         uint64_t lead = segment->p_vaddr % page;
@@ -227,6 +230,8 @@ nnc_status nnc_image_map(const Image *image, Mapping *mapping)
                  MAP_PRIVATE | MAP_FIXED, image->file, (off_t)(segment->p_offset - lead)) == MAP_FAILED)
             return cannot_map();
     }
+    if (slack)
+        madvise(base, end, MADV_HUGEPAGE); /* only advice, so failure does not matter */
     return NNC_OK;
 }
 

@@ -19,6 +19,8 @@ int nnc_quota_cores(const char *root);
 
 #include <xmmintrin.h>
 
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
 enum { HOST_MACHINE = EM_X86_64, KERNEL_FLOAT_MODE = 0x9fc0 };
 
 static inline uint64_t swap_float_mode(uint64_t mode)

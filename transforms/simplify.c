@@ -58,13 +58,34 @@ static void simplify_fields(Node *node, void *unused)
     node_update(node);
 }
 
+/* Joins `next` to a part that is a load, if it only reads on from there, as the halves of a split do. */
+static bool extend_part(Field *part, Field next, int axis)
+{
+    Shape joined = shape_with(part->shape, axis, ex_add(part->shape.at[axis], next.shape.at[axis]));
+    if (part->element->op != LOAD || next.element->op != LOAD ||
+        part->element->tensor != next.element->tensor || !is_strided_load(part->element))
+        return false;
+    Field whole = {joined, field_at(*part, index_over(joined))};
+    Index index = index_over(next.shape);
+    if (field_at(whole, shape_with(index, axis, ex_add(index.at[axis], part->shape.at[axis]))) !=
+            next.element ||
+        field_at(whole, index_over(part->shape)) != part->element)
+        return false;
+    *part = whole;
+    return true;
+}
+
 static Value *simplify_concat(const Node *node)
 {
     Field result = node->fields.at[RESULT];
+    int axis = node->attributes.axis;
     LIST(Field) parts = {0};
-    for (int i = SOURCE; i < node->fields.count; i++)
-        if (!is_number(node->fields.at[i].shape.at[node->attributes.axis], 0))
-            PUSH(parts, node->fields.at[i]);
+    for (int i = SOURCE; i < node->fields.count; i++) {
+        Field part = node->fields.at[i];
+        if (!is_number(part.shape.at[axis], 0) &&
+            !(parts.count && extend_part(&parts.at[parts.count - 1], part, axis)))
+            PUSH(parts, part);
+    }
     if (parts.count == 1) {
         Expr *part = field_at(parts.at[0], index_over(result.shape));
         Expr *element = ex_replace(result.element, ex_acc(acc_type(node)), part);

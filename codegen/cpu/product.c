@@ -24,6 +24,7 @@ typedef struct {
     Product product;
     Expr *rows, *columns, *depth, *panels;
     TileShape shape;
+    int fewest_tiles; /* that it should be fast for */
 } Schedule;
 
 static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cpu, Describe *describe)
@@ -65,14 +66,14 @@ static void sweep_panels(Schedule *s)
     end(s->k);
 }
 
-static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, int64_t tiles)
+static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, Expr *tiles)
 {
     if (!is_constant(s->depth) || s->product.present)
         return (Lookahead){0};
     int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes;
     Product current =
         instantiate_product(s->product, TUPLE(s->product.column), TUPLE(ex_times(panel, width)));
-    return share_of_next(&current, s->depth->low * width, tile, tiles);
+    return share_of_next(&current, s->depth->low * width, tile, tiles, s->fewest_tiles);
 }
 
 /* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
@@ -86,8 +87,7 @@ static void sweep_rows(Schedule *s, int64_t row_bytes)
     Index task = make_tasks(s, TUPLE(blocks, s->panels), per_block);
     Expr *first = ex_mul(task.at[0], per_block);
     Expr *tile = begin_for(s->k, ex_min(per_block, ex_sub(split.tiles, first)));
-    write_tiles(s, split, ex_add(first, tile), task.at[1],
-                next_panel(s, task.at[1], tile, likely_value(per_block)));
+    write_tiles(s, split, ex_add(first, tile), task.at[1], next_panel(s, task.at[1], tile, per_block));
     end(s->k);
 }
 
@@ -107,32 +107,44 @@ static void sweep_single_rows(Schedule *s)
     }
 }
 
-/* Whether there can be few rows, with no symbol 0. */
-static bool may_be_few(Expr *rows)
+/* The fewest rows that there can be, with no symbol 0. */
+static int64_t fewest_rows(Expr *rows)
 {
     Exprs symbols = ex_find(rows, SYMBOL);
     EACH (symbol, symbols)
         rows = ex_replace(rows, symbol, ex_index(symbol->low > 1 ? symbol->low : 1));
-    return rows->low <= FEW_ROWS;
+    return rows->low;
 }
 
+/* A matmul's rows may be one token or thousands, so there is a kernel for each range in which another is
+ * best. */
 static Kernels product_kernels(const char *name, const Node *node, const Cpu *cpu, Describe *describe,
                                int64_t row_bytes)
 {
     Kernels kernels = {0};
     Schedule s = begin_schedule(name, node, cpu, describe);
-    if (is_constant(s.columns) && may_be_few(s.rows)) {
+    Expr *left = ex_bool(true); /* for the kernels to come */
+    if (is_constant(s.columns) && fewest_rows(s.rows) <= FEW_ROWS) {
         Schedule single = begin_schedule(format("%s_row", name), node, cpu, describe);
-        single.k->condition = ex_le(s.rows, ex_index(FEW_ROWS));
-        s.k->condition = ex_not(single.k->condition);
         sweep_single_rows(&single);
-        PUSH(kernels, single.k);
+        left = ex_lt(ex_index(FEW_ROWS), s.rows);
+        PUSH(kernels, only_if(ex_not(left), single.k));
     }
-    if (likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu->cache_bytes / 2)
+    bool fits = likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu->cache_bytes / 2;
+    int64_t short_rows = (int64_t)(MANY_TILES - 1) * s.shape.rows;
+    s.fewest_tiles = MANY_TILES;
+    if (!fits && node->op == OP_MATMUL && !is_constant(s.rows) && fewest_rows(s.rows) <= short_rows) {
+        Schedule few = begin_schedule(format("%s_short", name), node, cpu, describe);
+        few.fewest_tiles = 1;
+        sweep_rows(&few, row_bytes);
+        PUSH(kernels, only_if(ex_and(left, ex_le(s.rows, ex_index(short_rows))), few.k));
+        left = ex_lt(ex_index(short_rows), s.rows);
+    }
+    if (fits)
         sweep_panels(&s);
     else
         sweep_rows(&s, row_bytes);
-    PUSH(kernels, s.k);
+    PUSH(kernels, only_if(left, s.k));
     return kernels;
 }
 

@@ -10,8 +10,6 @@ enum { UNROLL = 4, MAX_UNROLL = 12 };
 /* Multiply-adds that must be independent to keep the units busy: two units, four cycles each. */
 enum { INDEPENDENT_SUMS = 8 };
 
-enum { LINE_FLOATS = 16, MAX_PREFETCHES = 8 };
-
 Product lower_product(Kernel *k, Product product)
 {
     Exprs factors = EXPRS_OF(lower(k, product.a), NULL);
@@ -170,23 +168,28 @@ static void write_steps(const Tile *tile, Index outer, Shape unrolled)
         write_step(tile, shape_join(outer, unflatten(ex_index(i), unrolled)));
 }
 
-Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, int64_t tiles)
+Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, Expr *tiles, int64_t fewest)
 {
+    fewest = is_constant(tiles) && tiles->low > 0 ? tiles->low : fewest;
     Index variables = shape_append(product->depth, product->column);
     Expr *first = instantiate(product->b, variables, origin_of(variables));
-    int64_t share = tiles > 1 ? (elements + tiles - 1) / tiles : elements;
-    Expr *position = ex_add(ex_plus(first->args[0], elements), ex_times(tile, share));
-    return (Lookahead){ex_read(F32, (int)first->id, position), share};
+    Expr *share = ex_ceildiv(ex_index(elements), ex_max(tiles, ex_index(1)));
+    Expr *position = ex_add(ex_plus(first->args[0], elements), ex_mul(tile, share));
+    return (Lookahead){ex_read(F32, (int)first->id, position), share, (elements + fewest - 1) / fewest};
 }
 
 static void look_ahead(Kernel *k, Lookahead lookahead, Index iteration, Shape iterations)
 {
+    enum { LINE_FLOATS = 16, MOST_PREFETCHES = 8 };
     if (!lookahead.first || static_count(iterations) < 1)
         return;
-    int64_t stride = (lookahead.elements + static_count(iterations) - 1) / static_count(iterations);
-    Expr *position = ex_add(lookahead.first->args[0], ex_times(flatten(iteration, iterations), stride));
-    for (int64_t line = 0; line < stride && line < (int64_t)MAX_PREFETCHES * LINE_FLOATS; line += LINE_FLOATS)
-        prefetch(k, ex_read(F32, (int)lookahead.first->id, ex_plus(position, line)));
+    Expr *stride = ex_ceildiv(lookahead.elements, element_count(iterations));
+    int64_t floats = (lookahead.most_elements + static_count(iterations) - 1) / static_count(iterations);
+    int64_t count = (floats + LINE_FLOATS - 1) / LINE_FLOATS;
+    count = count < MOST_PREFETCHES ? count : MOST_PREFETCHES;
+    Expr *position = ex_add(lookahead.first->args[0], ex_mul(flatten(iteration, iterations), stride));
+    for (int64_t i = 0; i < count; i++)
+        prefetch(k, ex_read(F32, (int)lookahead.first->id, ex_plus(position, i * LINE_FLOATS)));
 }
 
 /* The last axis of the depth, too long to write out. */

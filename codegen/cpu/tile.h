@@ -65,14 +65,19 @@ bool begin_columns(Kernel *k, Expr *columns, int vectors, int lanes, Expr *panel
 /* A stretch of B to fetch into the cache, evenly, while the tile runs. */
 typedef struct {
     Expr *first; /* a lowered read, or NULL */
-    int64_t elements;
+    Expr *elements;
+    int64_t most_elements; /* that the code has enough prefetches for */
 } Lookahead;
 
 /* Weights come from memory. So while `tiles` tiles work through the `elements` of B from its first column on,
- * each fetches its share of as many that follow. */
-Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, int64_t tiles);
+ * each fetches its share of as many that follow. Prefetches take time, so where the tiles are not a constant
+ * there are only enough for the shares of `fewest`. */
+Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, Expr *tiles, int64_t fewest);
 
 void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead);
+
+/* With fewer tiles than this, each needs more than one prefetch in an iteration of its sum. */
+enum { MANY_TILES = 4 };
 
 /* How a whole product is cut into tiles. */
 typedef struct {

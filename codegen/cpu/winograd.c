@@ -62,10 +62,11 @@ bool suits_winograd(const Node *node)
     return is_stored(weights) && weights.shape.at[2]->low >= 8 && weights.shape.at[3]->low >= 8;
 }
 
-/* Cycles for a product whose weights come from memory. Prefetching hides most of the shorter of the two. */
+/* Cycles for a product. Small weights are likely to come from the last cache, and others from memory.
+ * Prefetching hides most of the shorter of the two. */
 static double product_cycles(const Cpu *cpu, double rows, double weights)
 {
-    const double bytes_per_cycle = 5;
+    double bytes_per_cycle = weights * sizeof(float) <= 5.0 * cpu->cache_bytes ? 16 : 5;
     double arithmetic = fmax(rows, 4) * weights / (2 * cpu->lanes),
            memory = weights * sizeof(float) / bytes_per_cycle;
     return fmax(arithmetic, memory) + 0.3 * fmin(arithmetic, memory);

@@ -18,6 +18,15 @@ static Expr *pixel_of(const Winograd *w, Index patch, int axis, Expr *step)
     return ex_add(ex_mul(steps, dilation), ex_mod(number, dilation));
 }
 
+/* Divisions by a symbol are slow, and LLVM does not lift them out of a branch, so they are done once. */
+static Index find_patch(Kernel *k, const Winograd *w, Expr *number)
+{
+    Index patch = unflatten(number, w->patches);
+    for (int axis = 0; static_count(shape_remove(w->patches, 0)) < 0 && axis < patch.rank; axis++)
+        patch.at[axis] = let(k, patch.at[axis]);
+    return patch;
+}
+
 /* The input transform. */
 
 static Expr *transformed_input(const Winograd *w, Expr *down, Expr *across, Expr *patch, Expr *channel)
@@ -38,7 +47,7 @@ static Expr *patch_input(const Winograd *w, Index patch, Expr *down, Expr *acros
 static void write_input(Kernel *k, const Winograd *w, Expr *number, Expr *chunk)
 {
     int points = w->size + 2;
-    Index patch = unflatten(number, w->patches);
+    Index patch = find_patch(k, w, number);
     Expr *most = ex_index(CHANNEL_CHUNK), *from[MAX_WINOGRAD_POINTS], *to[MAX_WINOGRAD_POINTS];
     Expr *first = ex_mul(chunk, most), *count = ex_min(ex_sub(w->channels, first), most);
     Value *half = new_scratch(k, F32, TUPLE(w->points, w->points, most));
@@ -84,7 +93,7 @@ typedef struct {
     Kernel *k;
     RowSplit split;
     Expr *first_tile, *tiles, *first_patch, *patches, *panel;
-    int64_t likely_tiles;
+    Expr *most_tiles;
     Value *sums; /* [patch of the block, points, points, filter of the panel] */
 } PatchBlock;
 
@@ -106,7 +115,8 @@ static void write_products(const Winograd *w, const PatchBlock *block)
     Expr *tile = begin_for(k, block->tiles);
     Tiling tiling = {block->split, ex_index(width), width / w->cpu->lanes, w->cpu->lanes};
     write_tile_variants(k, &p, tiling, ex_add(block->first_tile, tile), ex_index(0),
-                        share_of_next(&p, w->channels->low * width, tile, block->likely_tiles));
+                        share_of_next(&p, w->channels->low * width, tile, block->most_tiles,
+                                      likely_value(ex_max(block->most_tiles, ex_index(1)))));
     end(k);
     end_nest(k, plane);
 }
@@ -135,11 +145,11 @@ static void store_row(Kernel *k, const Winograd *w, Index patch, Index at, Expr 
 
 /* Transforms one vector of a patch's sums down the columns in place, and then along the rows into the result.
  */
-static void write_patch(const Winograd *w, const PatchBlock *block, Expr *number, Expr *column)
+static void write_patch(const Winograd *w, const PatchBlock *block, Expr *number, Index patch, Expr *column)
 {
     Kernel *k = block->k;
     Shape shape = w->node->fields.at[RESULT].shape;
-    Index patch = unflatten(ex_add(block->first_patch, number), w->patches);
+
     Expr *from[MAX_WINOGRAD_POINTS], *to[MAX_WINOGRAD_POINTS];
 
     Expr *across = begin_for(k, w->points);
@@ -167,11 +177,12 @@ static void write_panel(const Winograd *w, const PatchBlock *block)
     int64_t width = winograd_panel_width(w->cpu);
     write_products(w, block);
     Expr *number = begin_for(k, block->patches);
+    Index patch = find_patch(k, w, ex_add(block->first_patch, number));
     Expr *count = ex_min(ex_sub(w->filters, ex_times(block->panel, width)), ex_index(width));
     int pair = 2 * w->cpu->lanes; /* more vectors at a time would spill */
     bool in_pairs = w->filters->low % pair == 0 && width % pair == 0;
     for (Strip s = strip(count, in_pairs ? pair : w->cpu->lanes); next_strip(k, &s);)
-        write_patch(w, block, number, s.position);
+        write_patch(w, block, number, patch, s.position);
     end(k);
 }
 
@@ -190,7 +201,7 @@ static PatchBlock begin_blocks(const Winograd *w, int64_t most_tiles, Expr *part
     Expr *cost = ex_times(ex_mul(per_block, w->channels), w->points->low * w->points->low * 12);
     Index task = kernel_tasks(k, TUPLE(blocks, parts), cost);
     block.panel = task.at[1];
-    block.likely_tiles = likely_value(per_block);
+    block.most_tiles = per_block;
     block.first_tile = ex_mul(task.at[0], per_block);
     block.tiles = ex_min(per_block, ex_sub(block.split.tiles, block.first_tile));
     block.first_patch = let(k, first_row(block.split, block.first_tile));
