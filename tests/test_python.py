@@ -59,6 +59,19 @@ def test_the_caller_owns_outputs(compiled):
         assert outputs[0].flags.writeable and outputs[0].flags.c_contiguous
 
 
+def test_only_released_outputs_lend_their_memory(mlp):
+    inputs = [models.rows(count, count) for count in (5000, 5001, 5100, 9000, 5000)]
+    kept = mlp.run(None, {"x": inputs[0]})[0][7:]
+    addresses = []
+    for x in inputs[1:]:
+        outputs = mlp.run(None, {"x": x})
+        assert_right(outputs, x)
+        addresses.append(outputs[0].ctypes.data)
+        del outputs
+    assert addresses[0] == addresses[-1]
+    assert_right([kept], inputs[0][7:])
+
+
 def test_outputs_can_be_chosen(lookup):
     feed = {"ids": np.array([[2, 3]]), "mask": np.array([[0, 1]])}
     masked, found = lookup.run(["masked", "found"], feed)
