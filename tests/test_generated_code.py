@@ -66,7 +66,8 @@ INSTRUCTION_SETS = {
     "cortex-a72": (r"fmla\tv\d+\.4s", 20),
 }
 VECTOR_SPILL = r"(%[xyz]mm|\b[qds])\d+\b.*(Spill|Reload)"
-LEAST_PRODUCTS = 16  # in a loop that sums; a polynomial has fewer
+LEAST_PRODUCTS = 16  # in a loop that sums
+EXPONENTIAL = r"(pslld|shl)\s.*[$#]23\b"  # Softmax interleaves more polynomials than there are registers for.
 
 
 @pytest.mark.parametrize("cpu", INSTRUCTION_SETS)
@@ -74,7 +75,8 @@ LEAST_PRODUCTS = 16  # in a loop that sums; a polynomial has fewer
 def test_sums_stay_in_registers(cli, save, product, cpu):
     (graph, shapes), (multiply, sums) = PRODUCTS[product], INSTRUCTION_SETS[cpu]
     assembly = cli("compile", save(graph, **shapes), "--cpu", cpu, "--emit", "asm", "-o", "-").stdout
-    products = {block: len(re.findall(multiply, block)) for block in inner_blocks(assembly)}
+    blocks = [block for block in inner_blocks(assembly) if not re.search(EXPONENTIAL, block)]
+    products = {block: len(re.findall(multiply, block)) for block in blocks}
     assert max(products.values()) >= (LEAST_PRODUCTS if product == "depthwise" else 4 * sums)
     for block, count in products.items():
         assert count < LEAST_PRODUCTS or not re.search(VECTOR_SPILL, block), block
