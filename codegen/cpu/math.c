@@ -236,16 +236,18 @@ static Expr *wide_log2(Expr *x)
                  ex_cast(F64, n));
 }
 
-/* 2^(y log2 x), with the exponent in F64. The C library takes negative and non-finite operands, and 0 to a
- * power that is not positive. Built raw, since a guard without loads would become a select. */
+/* 2^(y log2 x) in F64, so closely that a power such as 10^2 is exact, and survives a Floor or a Cast. The C
+ * library takes negative and non-finite operands, and 0 to a power that is not positive. Built raw, since a
+ * guard without loads would become a select. */
 static Expr *expand_pow(Expr *x, Expr *y)
 {
+    static const double series[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040};
     Expr *wide_x = ex_cast(F64, x), *wide_y = ex_cast(F64, y), *is_zero = ex_eq(x, f32(0));
     Expr *t = ex_clamp(ex_mul(wide_y, wide_log2(wide_x)), ex_number(F64, -200), ex_number(F64, 200));
     Expr *wide_rounder = ex_number(F64, 0x1.8p52 + 1023), *rounded = ex_add(t, wide_rounder);
-    Expr *fraction = ex_cast(F32, ex_sub(t, ex_sub(rounded, wide_rounder)));
-    Expr *power = ex_cast(F64, fused(POLYNOMIAL(fraction, exp2_terms), fraction, f32(1)));
-    power = ex_cast(F32, ex_mul(power, ex_bitcast(F64, shift(SHL, bits_of(rounded), DBL_MANT_DIG - 1))));
+    Expr *rest = ex_mul(ex_sub(t, ex_sub(rounded, wide_rounder)), ex_number(F64, M_LN2));
+    Expr *whole = ex_bitcast(F64, shift(SHL, bits_of(rounded), DBL_MANT_DIG - 1));
+    Expr *power = ex_cast(F32, ex_mul(POLYNOMIAL(rest, series), whole));
     Expr *finite = ex_and(ex_lt(bits_of(x), bits_of(f32(INFINITY))), ex_lt(ex_unary(ABS, y), f32(INFINITY)));
     Expr *cases[] = {ex_not(ex_and(finite, ex_or(ex_not(is_zero), ex_lt(f32(0), y)))),
                      ex_cast(F32, ex_binary(POW, wide_x, wide_y)), ex_select(is_zero, f32(0), power)};

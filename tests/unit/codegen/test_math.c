@@ -137,6 +137,21 @@ TEST(powers_are_within_their_bound)
     }
 }
 
+TEST(whole_powers_are_exact)
+{
+    region_open();
+    Expr *sample = ex_unary(FLOOR, ex_clamp(sample_of(samples(F32)), ex_number(F32, 0), ex_number(F32, 250)));
+    const float *bases = evaluate(sample);
+    for (int exponent = 3; exponent >= 1; exponent -= 2) {
+        Expr *y = ex_select(ex_eq(sample, sample), ex_number(F32, exponent), sample); /* no constant */
+        const float *got = evaluate(expand_math(ex_binary(POW, sample, y)));
+        int wrong = 0;
+        for (int i = 0; i < SAMPLES; i++)
+            wrong += !isnan(bases[i]) && got[i] != pow(bases[i], exponent);
+        CU_ASSERT_EQUAL(wrong, 0);
+    }
+}
+
 /* The bound grows as the sigmoid's sensitivity to the rounding of x does, at a quarter of the rate. */
 TEST(a_sigmoid_is_within_its_bound)
 {
