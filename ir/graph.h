@@ -19,13 +19,16 @@
  *
  *   reduce     term [result..., reduced...]. Combines the terms of each result.
  *   scan       x. Combines each element with all before it on the last axis.
- *   sort       keys. The I64 positions that put the last axis in order: stable, with NaN largest. The
- * result's last axis may be shorter, and then holds the first of them. scatter    base, update, position (an
- * INDEX, shaped as update). Starts from base; then, in order, each update replaces or combines with the
- * element at that flat position. A negative one is skipped. concat     the parts, joined along `axis`. matmul
- * a [batch..., M, K], b [batch..., K, N]. conv       x [N, space..., C], already padded; w [window..., C /
- * groups, M]. Gives [N, space..., M]. softmax    x, over the last axis. norm       x. Over the last axis,
- * subtracts the mean if `centred`, then divides by the square root of the mean square plus `epsilon`.
+ *   sort       keys. The I64 positions that put the last axis in order: stable, with NaN largest. If the
+ *              result's last axis is shorter, it holds the first of them.
+ *   scatter    base, update, position (an INDEX, shaped as update). Starts from base; then, in order, each
+ *              update replaces or combines with the element at that flat position. A negative one is skipped.
+ *   concat     the parts, joined along `axis`.
+ *   matmul     a [batch..., M, K], b [batch..., K, N].
+ *   conv       x [N, space..., C], already padded; w [window..., C / groups, M]. Gives [N, space..., M].
+ *   softmax    x, over the last axis.
+ *   norm       x. Over the last axis, subtracts the mean if `centred`, then divides by the square root of the
+ *              mean square plus `epsilon`.
  *   attention  q [batch..., M, D], k [batch..., D, N], v [batch..., N, E], score and weight [batch..., M, N].
  *              Gives weight(softmax(score(q k))) v, where score and weight are expressions of `acc`.
  *

@@ -13,13 +13,13 @@ uint64_t nnc_machine_features(void);
  * is put before /proc and /sys. */
 int nnc_quota_cores(const char *root);
 
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
 /* KERNEL_FLOAT_MODE flushes denormals, rounds to nearest and traps nothing. Every thread runs kernels in it,
  * whatever the application has set, so results do not depend on which thread ran a task. */
 #if defined(__x86_64__)
 
 #include <xmmintrin.h>
-
-enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 enum { HOST_MACHINE = EM_X86_64, KERNEL_FLOAT_MODE = 0x9fc0 };
 
