@@ -161,7 +161,7 @@ Expr *attention_result(const Attention *a, Expr *query, Expr *column, Expr *sum)
 /* Vectors as wide as several registers, whose sums are independent. */
 static int wide_lanes(Expr *length, int lanes)
 {
-    int width = MAX_LANES;
+    int width = MAX_TILE_VECTORS * lanes < MAX_LANES ? MAX_TILE_VECTORS * lanes : MAX_LANES;
     while (width > lanes && !is_number(ex_mod(length, ex_index(width)), 0))
         width /= 2;
     return width;

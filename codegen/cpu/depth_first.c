@@ -18,8 +18,8 @@ enum {
 
 enum { IMAGE_RANK = 4 };
 
-/* Each band computes the rows at its ends again, so it has at least this many. */
-enum { MIN_BAND_ROWS = 10 };
+/* Each band computes the rows at its ends again, so it must not be low; yet threads need enough of them. */
+enum { MIN_BAND_ROWS = 10, MAX_BAND_ROWS = 28 };
 
 /* Tiles are cut from single rows, so shorter ones would leave them too low. */
 enum { MIN_ROW_PIXELS = 20 };
@@ -161,7 +161,8 @@ static Expr *band_rows(const Node *node, const Cpu *cpu)
     int64_t row_bytes = likely_value(ex_mul(terms.at[2], shape_last(terms))) * node->attributes.strides[0] *
                         (int64_t)sizeof(float);
     int64_t most = cpu->cache_bytes / 4 / (row_bytes + 1);
-    Expr *bands = ex_ceildiv(rows, ex_index(most > MIN_BAND_ROWS ? most : MIN_BAND_ROWS));
+    Expr *bands =
+        ex_ceildiv(rows, ex_clamp(ex_index(most), ex_index(MIN_BAND_ROWS), ex_index(MAX_BAND_ROWS)));
     return ex_max(ex_ceildiv(rows, ex_max(bands, ex_index(1))), ex_index(1));
 }
 

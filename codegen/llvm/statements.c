@@ -79,6 +79,16 @@ static void emit_masked(Emitter *em, const Stmt *statement)
     em->mask.count = NULL;
 }
 
+/* Hides where a number came from. Strength reduction would otherwise compute a clamped position again at each
+ * use inside a loop. */
+static LLVMValueRef opaque(Emitter *em, LLVMValueRef number)
+{
+    LLVMTypeRef type = LLVMFunctionType(em->m->word, &em->m->word, 1, false);
+    LLVMValueRef nothing =
+        LLVMGetInlineAsm(type, "", 0, "=r,0", 4, false, false, LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(em->b, type, nothing, &number, 1, "");
+}
+
 static void emit_set(Emitter *em, Expr *target, Expr *source)
 {
     LLVMValueRef value = splat(em, evaluate(em, source), target->lanes);
@@ -86,6 +96,8 @@ static void emit_set(Emitter *em, Expr *target, Expr *source)
         emit_write(em, legalise(em, target), value);
         return;
     }
+    if (target->op == LOCAL && target->dtype == INDEX && target->lanes == 1 && ex_uses(source, MIN))
+        value = opaque(em, value);
     /* Idle lanes of a local that is being updated keep their values. In other locals nothing will read them.
      */
     if (target->lanes > 1 && em->mask.count && target->lanes == source->lanes && depends_on(source, target)) {
