@@ -84,3 +84,10 @@ Value *bordered_tensor(Field field, Index *start)
     }
     return is_true(ex_at(inside, index)) ? load->tensor : NULL;
 }
+
+Value *zero_padded_tensor(Field field, Index *start)
+{
+    Value *tensor = bordered_tensor(field, start);
+    bool zeros = field.element->op != GUARD || is_number(field.element->args[2], 0);
+    return tensor && zeros && tensor->shape.at[0] == field.shape.at[0] ? tensor : NULL;
+}

@@ -12,4 +12,7 @@ Field in_memory_order(Field field, int *order);
  * and the index at which it starts; else NULL. The border may be empty. */
 Value *bordered_tensor(Field field, Index *start);
 
+/* The same for the input of a conv: the border is zeros, and leaves the batch as it is. */
+Value *zero_padded_tensor(Field field, Index *start);
+
 #endif

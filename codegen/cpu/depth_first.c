@@ -24,25 +24,22 @@ enum { MIN_BAND_ROWS = 10, MAX_BAND_ROWS = 28 };
 /* Tiles are cut from single rows, so shorter ones would leave them too low. */
 enum { MIN_ROW_PIXELS = 20 };
 
-bool is_depth_first(const Node *node)
+/* Whether a prepared node can run inside a conv that has one filter for each of its channels. */
+static bool can_join(const Node *inner, const Node *outer, const Cpu *cpu)
 {
-    return node->fields.count == LEFT_BORDER + 1;
+    if (inner->op != OP_CONV || inner->attributes.algorithm != CONV_DIRECT || inner->attributes.groups != 1 ||
+        inner->attributes.candidate != outer->attributes.candidate || inner->region != outer->region)
+        return false;
+    Shape shape = inner->fields.at[RESULT].shape, window = outer->fields.at[RIGHT].shape;
+    return is_constant(window.at[0]) && is_number(window.at[2], 1) &&
+           shape_last(window) == shape_last(shape) &&
+           is_number(ex_mod(shape_last(shape), ex_index(cpu->lanes)), 0);
 }
 
-static bool is_worth_joining(const Value *between, const Node *outer, const Cpu *cpu)
+static bool overflows_cache(Shape shape, const Cpu *cpu)
 {
-    const Node *inner = between->node;
-    Shape window = outer->fields.at[RIGHT].shape;
-    return between->uses == 1 && inner->op == OP_CONV && inner->region == outer->region &&
-           acc_type(inner) == F32 && inner->attributes.groups == 1 &&
-           inner->attributes.candidate == outer->attributes.candidate && !is_winograd(inner) &&
-           !skips_padding(inner) && is_constant(window.at[0]) && is_number(window.at[2], 1) &&
-           shape_last(window) == shape_last(between->shape) &&
-           is_number(ex_mod(shape_last(window), ex_index(cpu->lanes)), 0) &&
-           between->shape.at[0] == outer->fields.at[LEFT].shape.at[0] &&
-           likely_value(between->shape.at[2]) >= MIN_ROW_PIXELS &&
-           likely_value(element_count(shape_remove(between->shape, 0))) * (int64_t)sizeof(float) >
-               cpu->cache_bytes;
+    int64_t bytes = likely_value(element_count(shape_remove(shape, 0))) * (int64_t)sizeof(float);
+    return bytes > cpu->cache_bytes && likely_value(shape.at[2]) >= MIN_ROW_PIXELS;
 }
 
 static bool reads(Field field, const Value *tensor)
@@ -70,12 +67,13 @@ Value *prepare_depth_first(const Node *node, const Cpu *cpu)
 {
     Field x = node->fields.at[LEFT];
     Index start;
-    Value *between = x.shape.rank == IMAGE_RANK ? bordered_tensor(x, &start) : NULL;
-    if (!between || (x.element->op == GUARD && !is_number(x.element->args[2], 0)) ||
-        !is_worth_joining(between, node, cpu) || reads(node->fields.at[RESULT], between) ||
+    Value *between = x.shape.rank == IMAGE_RANK ? zero_padded_tensor(x, &start) : NULL;
+    if (!between || between->uses != 1 || !can_join(between->node, node, cpu) ||
+        !overflows_cache(between->shape, cpu) || reads(node->fields.at[RESULT], between) ||
         reads(node->fields.at[RIGHT], between))
         return NULL;
     Node *joined = node_copy(prepare_depthwise(node)->node);
+    joined->attributes.algorithm = CONV_DEPTH_FIRST;
     joined->origin = origin_merge(between->node->origin, joined->origin);
     joined->fields.at[LEFT].element = ex_number(F32, 0);
     add_inner_fields(joined, between->node);

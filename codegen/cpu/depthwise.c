@@ -53,6 +53,7 @@ static Field channels_last(Field field, Expr *load)
 Value *prepare_depthwise(const Node *node)
 {
     Node *copy = node_copy(node);
+    copy->attributes.algorithm = CONV_DEPTHWISE;
     Field x = node->fields.at[LEFT], w = node->fields.at[RIGHT];
     copy->fields.at[LEFT] = channels_last(x, is_zero_padded(x.element) ? x.element->args[1] : x.element);
     copy->fields.at[RIGHT] = channels_last(w, w.element);

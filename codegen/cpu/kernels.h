@@ -8,6 +8,9 @@
 /* Up to this many rows, each is done alone with wide vectors: a tile would mostly repeat them. */
 enum { FEW_ROWS = 2 };
 
+/* A prepared conv's `algorithm`. */
+enum { CONV_DIRECT, CONV_SKIPPING, CONV_WINOGRAD, CONV_DEPTHWISE, CONV_DEPTH_FIRST };
+
 /* operands.c. What these build is computed now if it is constant, and otherwise at run time. */
 
 /* The same field as a strided load, copied if it has to be. */
@@ -34,7 +37,6 @@ Kernels conv_kernels(const Node *node, const Cpu *cpu);
 /* padding.c */
 double share_of_work(const Node *node);   /* that is left of a conv if it skips padding; 1 if it should not */
 void prepare_to_skip_padding(Node *node); /* a copy that is not finished */
-bool skips_padding(const Node *node);
 Expr *is_inside(const Node *node, Index index, Index tap); /* of the term that conv_input gives */
 
 /* winograd.c */
@@ -42,7 +44,6 @@ bool suits_winograd(const Node *node); /* whether it can run the conv at all */
 /* Of the patches that suit a conv best, or 0 if it is quicker to do that share of its terms directly. */
 int winograd_size(const Node *node, const Cpu *cpu, double direct_share);
 Value *prepare_winograd(const Node *node, const Cpu *cpu, int size);
-bool is_winograd(const Node *node);
 Kernels winograd_kernels(const Node *node, const Cpu *cpu);
 
 /* volume.c: a conv over three axes as one over the last two, or NULL. Its result has the first two axes
@@ -56,7 +57,6 @@ Kernel *depthwise_kernel(const Node *node, const Cpu *cpu);
 
 /* depth_first.c */
 Value *prepare_depth_first(const Node *node, const Cpu *cpu); /* of a depthwise conv; NULL unless it pays */
-bool is_depth_first(const Node *node);
 Kernel *depth_first_kernel(const Node *node, const Cpu *cpu);
 
 /* rows.c */

@@ -34,10 +34,8 @@ double share_of_work(const Node *node)
     Field x = node->fields.at[LEFT];
     Shape weights = node->fields.at[RIGHT].shape;
     Index start;
-    Value *source =
-        x.element->op == GUARD && is_number(x.element->args[2], 0) ? bordered_tensor(x, &start) : NULL;
-    if (!source || source->shape.at[0] != x.shape.at[0] ||
-        likely_value(weights.at[weights.rank - 2]) < LEAST_DEPTH)
+    Value *source = x.element->op == GUARD ? zero_padded_tensor(x, &start) : NULL;
+    if (!source || likely_value(weights.at[weights.rank - 2]) < LEAST_DEPTH)
         return 1;
     double share = 1;
     for (int axis = 0, last = weights.rank - 3; axis <= last; axis++)
@@ -57,11 +55,7 @@ void prepare_to_skip_padding(Node *node)
                       TUPLE(ex_index(1), ex_index(0)), ex_number(F32, 0));
     x->element = ex_load(rows, TUPLE(ex_select(inside, pixel, count), shape_last(load_index(load))));
     node_add_field(node, x->shape, inside);
-}
-
-bool skips_padding(const Node *node)
-{
-    return node->fields.count == INSIDE + 1;
+    node->attributes.algorithm = CONV_SKIPPING;
 }
 
 Expr *is_inside(const Node *node, Index index, Index tap)

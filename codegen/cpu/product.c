@@ -221,7 +221,7 @@ static Products describe_conv(Kernel *k, const Node *node)
     Index index = shape_append(unflatten(product.row, pixels), filter);
     product.a = conv_input(node, index, product.depth);
     product.b = conv_weight(node, index, product.depth);
-    if (skips_padding(node)) {
+    if (node->attributes.algorithm == CONV_SKIPPING) {
         product.present = is_inside(node, index, product.depth);
         product.taps = shape_range(product.depth, 0, shape.rank - 2);
         product.depth = TUPLE(shape_last(product.depth));

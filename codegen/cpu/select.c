@@ -81,11 +81,12 @@ static Kernels only(Kernel *kernel)
 
 static Kernels convolution_kernels(const Node *node, const Cpu *cpu)
 {
-    if (is_winograd(node))
-        return winograd_kernels(node, cpu);
-    if (is_depth_first(node))
-        return only(depth_first_kernel(node, cpu));
-    return is_depthwise(node, cpu) ? only(depthwise_kernel(node, cpu)) : conv_kernels(node, cpu);
+    switch (node->attributes.algorithm) {
+    case CONV_WINOGRAD: return winograd_kernels(node, cpu);
+    case CONV_DEPTHWISE: return only(depthwise_kernel(node, cpu));
+    case CONV_DEPTH_FIRST: return only(depth_first_kernel(node, cpu));
+    default: return conv_kernels(node, cpu);
+    }
 }
 
 Kernels cpu_kernels(const Node *node, const void *context)

@@ -136,6 +136,7 @@ Value *prepare_winograd(const Node *node, const Cpu *cpu, int size)
     Value *whole = transform_taps(field_of(half), 1, matrix, F32);
     blob_release(half->node->attributes.data);
     Node *copy = node_copy(node);
+    copy->attributes.algorithm = CONV_WINOGRAD;
     PUSH(copy->arguments, as_panels(field_of(whole), 0, 1, winograd_panel_width(cpu)).element->tensor);
     blob_release(whole->node->attributes.data);
     Value *result = node_finish(copy);
@@ -143,9 +144,4 @@ Value *prepare_winograd(const Node *node, const Cpu *cpu, int size)
     Expr *patches = ex_select(runs_depth_first(&w), ex_index(0), element_count(w.patches));
     node_add_result(copy, F32, transformed_shape(&w, patches));
     return result;
-}
-
-bool is_winograd(const Node *node)
-{
-    return node->arguments.count > 0;
 }
