@@ -46,9 +46,9 @@ static Variants chosen_variants(const Options *options)
 static Variants with_reference(const Options *options, Variants variants)
 {
     Variant *reference = variant_new(options, REFERENCE);
-    reference->options.pipeline.quantization.format = NO_TYPE;
+    reference->options.pipeline.lossy.mode = NOT_QUANTIZED;
     EACH (variant, variants)
-        if (strcmp(variant->flags, REFERENCE) == 0 && !variant->options.pipeline.quantization.format)
+        if (strcmp(variant->flags, REFERENCE) == 0 && !variant->options.pipeline.lossy.mode)
             reference = variant;
     Variants all = {0};
     PUSH(all, reference);

@@ -196,7 +196,7 @@ static void set_quantize(const Option *option, const char *value, void *field)
             not_yet(option->name, value);
     if (strcmp(value, "fp16") != 0 && strcmp(value, "bf16") != 0)
         bad_value(option, value, option->value);
-    *(DType *)field = strcmp(value, "fp16") == 0 ? F16 : BF16;
+    *(QuantizeMode *)field = strcmp(value, "fp16") == 0 ? FP16 : BFLOAT16;
 }
 
 #define AT(member) offsetof(Options, member)
@@ -245,9 +245,9 @@ static const Option table[] = {
     {"--outputs", "NAME", BUILD, add_text, AT(compile.import.outputs), NULL},
     {"--state", "PAST=PRESENT", BUILD, add_assignment, AT(compile.import.states),
      "Keep an output in the context as the next run's input; * is the same text on both sides"},
-    {"--quantize", "fp16|bf16", BUILD, set_quantize, AT(compile.pipeline.quantization.format),
+    {"--quantize", "fp16|bf16", BUILD, set_quantize, AT(compile.pipeline.lossy.mode),
      "Store weights and activations in 16 bits, where that is safe"},
-    {"--keep-float", "PATTERN", BUILD, add_text, AT(compile.pipeline.quantization.keep_float),
+    {"--keep-float", "PATTERN", BUILD, add_text, AT(compile.pipeline.lossy.keep_float),
      "Nodes that --quantize leaves in float32; * matches any text"},
     {"--cpu", "NAME", BUILD, set_cpu, AT(compile.cpu), "LLVM's name of the processor (default: native)"},
     {"--target", "cpu|cuda", BUILD, set_target, AT(compile.cuda), "The kind of device (default: cpu)"},
@@ -356,8 +356,8 @@ Options parse_options(int command, Strings arguments)
     options.compile.cuda |= options.compile.emit == EMIT_CUDA;
     if (command != BUILD && !options.variants.count)
         check_cuda_options(&options.compile);
-    const Quantization *quantization = &options.compile.pipeline.quantization;
-    if (quantization->keep_float.count && !quantization->format && !(command & (COMPARE | BUILD)))
+    const Lossy *lossy = &options.compile.pipeline.lossy;
+    if (lossy->keep_float.count && !lossy->mode && !(command & (COMPARE | BUILD)))
         usage_error("--keep-float needs --quantize"); /* which a variant may add */
     options.compile.tuning.threads = options.threads.count ? (int)options.threads.at[0] : 0;
     return options;

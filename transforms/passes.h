@@ -17,8 +17,8 @@ void absorb_shuffles(Graph *graph);
 void remove_dead_code(Graph *graph);
 void schedule_nodes(Graph *graph);
 
-/* Unlike the others, this one changes numbers. */
-void convert_to_half(Graph *graph, const Quantization *how);
+/* Unlike the others, these change numbers. They are in lossy/. */
+bool convert_to_half(Graph *graph, const Lossy *how);
 
 /* The part of recognise_operations that finds attention: a NodeRule, which relies on `uses`. */
 Value *recognise_attention(Node *node, void *unused);

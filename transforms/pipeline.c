@@ -8,8 +8,8 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "support/text.h"
+#include "transforms/lossy/layers.h"
 #include "transforms/passes.h"
-#include "transforms/precision.h"
 
 /* A row with only a name runs that pass again. */
 const Pass passes[] = {
@@ -29,7 +29,7 @@ const Pass passes[] = {
     {"absorb-shuffles", 2, "Leave shuffled channels where they lie, and permute weights", absorb_shuffles},
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
     {"half", 0, "With --quantize fp16 or bf16: store weights and activations in 16 bits",
-     .quantize = convert_to_half},
+     .change = convert_to_half},
     {"schedule", 2, "Order nodes so that few bytes are alive at once", schedule_nodes},
     {"tuned-kernels", 1, "Generate tiled, vectorised kernels in place of plain loops", NULL},
     {"reuse-memory", 1, "Let tensors that are not alive together share memory", NULL},
@@ -93,17 +93,15 @@ static void inspect(const Graph *graph, const PipelineOptions *options, const ch
 void run_pipeline(Graph *graph, const PipelineOptions *options)
 {
     check_names(options);
-    check_kept_names(graph, options->quantization.keep_float); /* before passes fold any away */
+    check_kept_names(graph, options->lossy.keep_float); /* before passes fold any away */
     inspect(graph, options, "import");
     for (int i = 0; i < pass_count; i++) {
         const Pass *pass = known_pass(passes[i].name);
-        bool quantizes = pass->quantize && options->quantization.format != NO_TYPE;
-        if ((!pass->run && !quantizes) || !pass_is_on(options, pass->name))
+        if (!pass_is_on(options, pass->name))
             continue;
-        if (quantizes)
-            pass->quantize(graph, &options->quantization);
-        else
+        if (pass->run)
             pass->run(graph);
-        inspect(graph, options, pass->name);
+        if (pass->run || (pass->change && pass->change(graph, &options->lossy)))
+            inspect(graph, options, pass->name);
     }
 }

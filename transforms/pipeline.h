@@ -2,19 +2,15 @@
 #ifndef NNC_TRANSFORMS_PIPELINE_H
 #define NNC_TRANSFORMS_PIPELINE_H
 
-#include "ir/graph.h"
-
-typedef struct {
-    DType format;       /* F16 or BF16; NO_TYPE leaves the numbers alone */
-    Strings keep_float; /* patterns for the names of the source model's nodes */
-} Quantization;
+#include "transforms/lossy/options.h"
 
 typedef struct {
     const char *name;
     int level; /* the lowest that runs it */
     const char *summary;
     void (*run)(Graph *graph); /* NULL for a choice that code generation makes */
-    void (*quantize)(Graph *graph, const Quantization *how); /* in place of `run`, and only if asked for */
+    /* In place of `run`, for a pass that changes numbers. Returns whether `how` asks for it. */
+    bool (*change)(Graph *graph, const Lossy *how);
 } Pass;
 
 extern const Pass passes[];
@@ -27,7 +23,7 @@ typedef struct {
     int level;
     Strings disabled, enabled;
     Strings print_after; /* passes, or "import"; the graph goes to standard error */
-    Quantization quantization;
+    Lossy lossy;
 } PipelineOptions;
 
 bool pass_is_on(const PipelineOptions *options, const char *name);

@@ -37,11 +37,11 @@ static char *split(char *text, const char *marker)
 /* Returns the error that the format allows. */
 static double run_quantizing(const Pass *pass, Graph *graph, char **words)
 {
-    Quantization how = {dtype_named(strsep(words, " "))};
+    Lossy how = {dtype_named(strsep(words, " ")) == F16 ? FP16 : BFLOAT16};
     while (*words)
         PUSH(how.keep_float, strsep(words, " "));
-    pass->quantize(graph, &how);
-    return how.format == F16 ? 1e-2 : 1e-1;
+    pass->change(graph, &how);
+    return how.mode == FP16 ? 1e-2 : 1e-1;
 }
 
 static void run_case(void *text)
@@ -56,7 +56,7 @@ static void run_case(void *text)
         const Pass *pass = pass_named(name);
         if (!pass)
             fail("there is no pass '%s'", name);
-        if (pass->quantize)
+        if (pass->change)
             tolerance = run_quantizing(pass, graph, &names);
         else
             pass->run(graph);

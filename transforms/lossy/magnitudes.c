@@ -1,4 +1,4 @@
-#include "transforms/magnitudes.h"
+#include "transforms/lossy/magnitudes.h"
 
 #include <math.h>
 #include <string.h>

@@ -15,7 +15,4 @@ typedef struct {
 /* A node that stems from one whose name matches a pattern keeps float32, in all that it reads and writes. */
 Precision choose_precision(const Graph *graph, Strings keep_float);
 
-/* Fails if a pattern matches no node. */
-void check_kept_names(const Graph *graph, Strings keep_float);
-
 #endif

@@ -1,7 +1,7 @@
-#include "transforms/precision.h"
+#include "transforms/lossy/precision.h"
 
-#include "support/text.h"
-#include "transforms/magnitudes.h"
+#include "transforms/lossy/layers.h"
+#include "transforms/lossy/magnitudes.h"
 #include "transforms/walk.h"
 
 /* Products up to this deep transform coordinates or make angles, and tensor cores would gain them nothing. */
@@ -144,16 +144,6 @@ static void demand_element(Reader *reader, Expr *e, Demand demand)
 
 /* Nodes. */
 
-static bool stems_from(const Node *node, Strings patterns)
-{
-    Origins sources = patterns.count ? origin_sources(node->origin) : (Origins){0};
-    EACH (source, sources)
-        EACH (pattern, patterns)
-            if (matches_pattern(pattern, source->name))
-                return true;
-    return false;
-}
-
 static bool is_moderate(Analysis *analysis, Expr *e)
 {
     Magnitude magnitude = magnitude_of(&analysis->magnitudes, e);
@@ -264,23 +254,4 @@ Precision choose_precision(const Graph *graph, Strings keep_float)
     }
     walk_backwards(graph->body, choose_for_node, &analysis);
     return analysis.precision;
-}
-
-/* Empties the list of one pattern if the node matches it. */
-static void strike_if_matched(Node *node, void *pattern)
-{
-    if (stems_from(node, *(Strings *)pattern))
-        ((Strings *)pattern)->count = 0;
-}
-
-void check_kept_names(const Graph *graph, Strings keep_float)
-{
-    EACH (pattern, keep_float) {
-        Strings unmatched = {&pattern, 1};
-        walk_forwards(graph->body, strike_if_matched, &unmatched);
-        if (unmatched.count)
-            fail("--keep-float '%s' matches no node that computes anything; --print-after import shows their "
-                 "names",
-                 printable(pattern));
-    }
 }

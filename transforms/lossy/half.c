@@ -5,9 +5,9 @@
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
-#include "transforms/magnitudes.h"
+#include "transforms/lossy/magnitudes.h"
+#include "transforms/lossy/precision.h"
 #include "transforms/passes.h"
-#include "transforms/precision.h"
 #include "transforms/views.h"
 #include "transforms/walk.h"
 
@@ -114,13 +114,16 @@ static void convert_node(Node *node, void *context)
     node_update(node);
 }
 
-void convert_to_half(Graph *graph, const Quantization *how)
+bool convert_to_half(Graph *graph, const Lossy *how)
 {
+    if (how->mode != FP16 && how->mode != BFLOAT16)
+        return false;
     remove_dead_nodes(graph);
-    Conversion conversion = {how->format, choose_precision(graph, how->keep_float)};
+    Conversion conversion = {how->mode == FP16 ? F16 : BF16, choose_precision(graph, how->keep_float)};
     Cursor saved = *cursor();
     walk_forwards(graph->body, count_holders, &conversion);
     walk_forwards(graph->body, convert_node, &conversion);
     *cursor() = saved;
     remove_dead_nodes(graph);
+    return true;
 }

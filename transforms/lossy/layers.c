@@ -1,0 +1,119 @@
+#include "transforms/lossy/layers.h"
+
+#include <string.h>
+
+#include "ir/rewrite.h"
+#include "support/text.h"
+#include "transforms/views.h"
+#include "transforms/walk.h"
+
+static int batch_rank(const Node *product)
+{
+    return product->op == OP_MATMUL ? product->fields.at[RIGHT].shape.rank - 2 : 0;
+}
+
+Field layer_weights(const Node *layer)
+{
+    Field right = layer->fields.at[RIGHT];
+    Shape own = shape_range(right.shape, batch_rank(layer), right.shape.rank);
+    Shape batch = shape_range(right.shape, 0, batch_rank(layer)); /* on which nothing depends */
+    return (Field){own, field_at(right, shape_join(batch, index_over(own)))};
+}
+
+void set_layer_weights(Node *layer, Expr *element)
+{
+    Field *right = &layer->fields.at[RIGHT];
+    right->element =
+        ex_at(element, shape_range(index_over(right->shape), batch_rank(layer), right->shape.rank));
+    node_update(layer);
+}
+
+static bool is_layer(const Node *node)
+{
+    if ((node->op != OP_MATMUL && node->op != OP_CONV) || acc_type(node) != F32)
+        return false;
+    Expr *weights = node->fields.at[RIGHT].element;
+    return ex_uses(weights, LOAD) && is_fixed(weights, batch_rank(node)) &&
+           static_count(layer_weights(node).shape) > 0;
+}
+
+/* Fusion merges many source nodes into one, of which the product is the one that people know it by. */
+static const char *source_name(const Node *layer)
+{
+    Origins sources = origin_sources(layer->origin);
+    EACH (source, sources)
+        if (*source->name &&
+            (strstr(source->type, "Conv") || strstr(source->type, "MatMul") || strstr(source->type, "Gemm")))
+            return source->name;
+    return sources.count && *sources.at[0]->name ? sources.at[0]->name : ops[layer->op].name;
+}
+
+typedef struct {
+    const Lossy *how;
+    Layers layers;
+    Table names;
+} Search;
+
+static void note_layer(Node *node, void *context)
+{
+    Search *search = context;
+    if (!is_layer(node))
+        return;
+    Layer layer = {node, source_name(node), stems_from(node, search->how->keep_float)};
+    while (table_get_name(&search->names, layer.name))
+        layer.name = format("%s#%d", layer.name, search->layers.count);
+    table_put_name(&search->names, layer.name, node);
+    EACH (name, search->how->kept_layers)
+        layer.kept |= strcmp(name, layer.name) == 0;
+    PUSH(search->layers, layer);
+}
+
+Layers find_layers(const Graph *graph, const Lossy *how)
+{
+    Search search = {how};
+    walk_forwards(graph->body, note_layer, &search);
+    return search.layers;
+}
+
+static Value *place_operands(Node *node, void *unused)
+{
+    (void)unused;
+    EACH (operand, node->operands)
+        place(operand->node);
+    return NULL;
+}
+
+void place_new_operands(Graph *graph)
+{
+    rewrite_graph(graph, place_operands, NULL);
+    remove_dead_nodes(graph);
+}
+
+bool stems_from(const Node *node, Strings patterns)
+{
+    Origins sources = patterns.count ? origin_sources(node->origin) : (Origins){0};
+    EACH (source, sources)
+        EACH (pattern, patterns)
+            if (matches_pattern(pattern, source->name))
+                return true;
+    return false;
+}
+
+/* Empties the list of one pattern if the node matches it. */
+static void strike_if_matched(Node *node, void *pattern)
+{
+    if (stems_from(node, *(Strings *)pattern))
+        ((Strings *)pattern)->count = 0;
+}
+
+void check_kept_names(const Graph *graph, Strings keep_float)
+{
+    EACH (pattern, keep_float) {
+        Strings unmatched = {&pattern, 1};
+        walk_forwards(graph->body, strike_if_matched, &unmatched);
+        if (unmatched.count)
+            fail("--keep-float '%s' matches no node that computes anything; --print-after import shows their "
+                 "names",
+                 printable(pattern));
+    }
+}

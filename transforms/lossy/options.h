@@ -1,0 +1,29 @@
+/* What the passes that change numbers are asked to do. A zeroed Lossy asks for nothing. */
+#ifndef NNC_TRANSFORMS_LOSSY_OPTIONS_H
+#define NNC_TRANSFORMS_LOSSY_OPTIONS_H
+
+#include "ir/evaluate.h"
+
+typedef enum { NOT_QUANTIZED, FP16, BFLOAT16, INT8, INT8_DYNAMIC, INT8_WEIGHTS, INT4_WEIGHTS } QuantizeMode;
+
+/* Sees what one sample made of the values that were asked for. Their bytes last until it returns. */
+typedef void SampleViewer(void *context, Tensors tensors);
+
+/* Runs a graph as it stands on the calibration samples. The passes cannot compile, so the driver does. */
+typedef struct Probe {
+    /* The values must be of the graph's body. `title` is for a progress bar. */
+    void (*run)(const struct Probe *probe, const Graph *graph, Values values, const char *title,
+                SampleViewer *view, void *context);
+    int samples;
+} Probe;
+
+typedef struct {
+    QuantizeMode mode;
+    double prune;        /* a fraction */
+    int shared_bits;     /* of a weight's code */
+    Strings keep_float;  /* patterns for the names of the source model's nodes */
+    Strings kept_layers; /* names of layers, which --max-error has returned to float */
+    const Probe *probe;  /* NULL without calibration samples */
+} Lossy;
+
+#endif
