@@ -18,6 +18,7 @@ void remove_dead_code(Graph *graph);
 void schedule_nodes(Graph *graph);
 
 /* Unlike the others, these change numbers. They are in lossy/. */
+bool narrow_weights(Graph *graph, const Lossy *how);
 bool convert_to_half(Graph *graph, const Lossy *how);
 
 /* The part of recognise_operations that finds attention: a NodeRule, which relies on `uses`. */
