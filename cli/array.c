@@ -19,8 +19,15 @@ Array array_allocate(Array layout)
         if (__builtin_mul_overflow(bytes, layout.shape[axis], &bytes))
             fail("the size of '%s' overflows", printable(layout.name));
     layout.count = bytes / element_bytes(&layout);
-    layout.data = blob_new((size_t)bytes)->data;
+    layout.storage = blob_new((size_t)bytes);
+    layout.data = layout.storage->data;
     return layout;
+}
+
+void release_arrays(Arrays arrays)
+{
+    EACH (array, arrays)
+        blob_release(array.storage);
 }
 
 double array_value(const Array *array, int64_t position)
@@ -83,8 +90,14 @@ Array array_convert(Array array, DType dtype)
     converted = array_allocate(converted);
     for (int64_t i = 0; i < array.count; i++)
         scalar_write(dtype, converted.data, i, convert_element(&array, i, dtype));
-    note("converted input '%s' from %s to %s", printable(array.name), from, nnc_dtype_name(dtype));
     return converted;
+}
+
+void note_conversion(const Array *array, DType dtype)
+{
+    if (array->dtype != NO_TYPE && array->dtype != dtype)
+        note("converted input '%s' from %s to %s", printable(array->name), nnc_dtype_name(array->dtype),
+             nnc_dtype_name(dtype));
 }
 
 double array_error(const Array *actual, const Array *reference)

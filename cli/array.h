@@ -15,6 +15,7 @@ typedef struct {
     int64_t shape[NNC_MAX_RANK];
     int64_t count;
     void *data;
+    Blob *storage; /* that holds the data */
 } Array;
 
 typedef LIST(Array) Arrays;
@@ -22,13 +23,18 @@ typedef LIST(Array) Arrays;
 /* Gives `layout`, which has a type and a shape, its count and zeroed data. Fails if it is too large. */
 Array array_allocate(Array layout);
 
+void release_arrays(Arrays arrays);
+
 int element_bytes(const Array *array);
 double array_value(const Array *array, int64_t position);
 const Array *array_named(Arrays arrays, const char *name); /* or NULL */
 json_t *array_shape(const Array *array);
 
-/* Converts float64 to float32, or between integer types if the values fit, and says so. Fails otherwise. */
+/* Converts float64 to float32, or between integer types if the values fit. Fails otherwise. */
 Array array_convert(Array array, DType dtype);
+
+/* Tells the user, if that takes a conversion. */
+void note_conversion(const Array *array, DType dtype);
 
 /* The relative L2 error, or the absolute one if the reference is all zeros. Infinite if the shapes differ, or
  * if NaN or an infinity is in one and not the other. */

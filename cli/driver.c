@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cli/lossy/probe.h"
+#include "cli/model.h"
 #include "cli/tuning/tune.h"
 #include "ir/text.h"
 #include "support/file.h"
@@ -30,7 +32,14 @@ CodegenOptions codegen_options(const CompileOptions *options)
 Graph *optimised_graph(const char *model, const CompileOptions *options)
 {
     Graph *graph = import_onnx(model, &options->import);
-    run_pipeline(graph, &options->pipeline);
+    PipelineOptions pipeline = options->pipeline;
+    Dataset samples = {0};
+    if (options->calibrate.count) {
+        samples = open_dataset(graph_signature(graph), options->calibrate, "--calibrate");
+        pipeline.lossy.probe = probe_new(
+            &samples, open_pool(options->tuning.threads ? options->tuning.threads : nnc_default_threads()));
+    }
+    run_pipeline(graph, &pipeline);
     return graph;
 }
 

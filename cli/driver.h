@@ -11,7 +11,8 @@
 typedef struct {
     ImportOptions import;
     PipelineOptions pipeline;
-    const char *cpu; /* NULL for native */
+    Strings calibrate; /* DATA */
+    const char *cpu;   /* NULL for native */
     bool cuda, tf32;
     const char *architectures; /* NULL for the default */
     const char *flags;         /* the options as they were given, to be recorded in the artifact */

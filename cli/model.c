@@ -110,12 +110,19 @@ nnc_pool *open_pool(int threads)
     return pool;
 }
 
-void runner_close(Runner *runner)
+static void free_uploads(Runner *runner)
 {
-    nnc_context_free(runner->context);
-    runner->context = NULL;
     for (size_t i = 0; i < nnc_model_input_count(runner->model); i++)
         nnc_allocation_free(runner->model, &runner->uploads[i]);
+}
+
+void runner_close(Runner *runner)
+{
+    if (!runner->context)
+        return;
+    nnc_context_free(runner->context);
+    runner->context = NULL;
+    free_uploads(runner);
 }
 
 static void close_runner(void *runner)
@@ -138,6 +145,7 @@ static void hold_states(Runner *runner, Arrays inputs)
 static void move_to_gpu(Runner *runner)
 {
     const nnc_model *model = runner->model;
+    free_uploads(runner);
     for (size_t i = 0; i < nnc_model_input_count(model); i++) {
         nnc_tensor *input = &runner->inputs[i];
         int64_t bytes = nnc_tensor_bytes(input);
@@ -150,25 +158,39 @@ static void move_to_gpu(Runner *runner)
         runner->outputs[i].device = NNC_DEVICE_CUDA;
 }
 
-Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs)
+Runner *runner_open(const nnc_model *model, nnc_pool *pool)
 {
-    const char *missing = missing_inputs(model, inputs);
-    if (*missing)
-        fail("%s: missing input: %s. Give each as --input NAME=FILE", printable(label), missing);
     Runner *runner = NEW(Runner);
-    *runner = (Runner){.label = label,
-                       .model = model,
+    *runner = (Runner){.model = model,
+                       .pool = pool,
                        .inputs = NEW_ARRAY(nnc_tensor, nnc_model_input_count(model)),
                        .outputs = NEW_ARRAY(nnc_tensor, nnc_model_output_count(model)),
                        .uploads = NEW_ARRAY(Allocation, nnc_model_input_count(model))};
+    defer(close_runner, runner);
+    return runner;
+}
+
+void runner_feed(Runner *runner, const char *label, Arrays inputs)
+{
+    const nnc_model *model = runner->model;
+    runner->label = label;
+    nnc_context_options options = {.size = sizeof options, .pool = runner->pool};
+    check(runner->context ? nnc_context_reset(runner->context)
+                          : nnc_context_create(model, &options, &runner->context));
     for (size_t i = 0; i < nnc_model_input_count(model); i++)
         runner->inputs[i] = array_for_runtime(array_named(inputs, nnc_model_input(model, i)->name));
-    defer(close_runner, runner);
     if (is_on_gpu(model))
         move_to_gpu(runner);
-    nnc_context_options options = {.size = sizeof options, .pool = pool};
-    check(nnc_context_create(model, &options, &runner->context));
     hold_states(runner, inputs);
+}
+
+Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs)
+{
+    const char *missing = missing_inputs(model_signature(model), inputs);
+    if (*missing)
+        fail("%s: missing input: %s. Give each as --input NAME=FILE", printable(label), missing);
+    Runner *runner = runner_open(model, pool);
+    runner_feed(runner, label, inputs);
     return runner;
 }
 

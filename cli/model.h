@@ -43,6 +43,7 @@ nnc_pool *open_pool(int threads);
 typedef struct {
     const char *label; /* for failures */
     const nnc_model *model;
+    nnc_pool *pool;
     nnc_context *context;
     nnc_tensor *inputs, *outputs;
     Allocation *uploads; /* one for each input */
@@ -51,6 +52,11 @@ typedef struct {
 /* Takes from `inputs` the inputs and states that the model has, by name. Every run starts from those states.
  */
 Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs);
+
+/* The same in two steps, of which the second can be repeated, even after `runner_close`. */
+Runner *runner_open(const nnc_model *model, nnc_pool *pool);
+void runner_feed(Runner *runner, const char *label, Arrays inputs);
+
 void runner_run(Runner *runner);
 
 /* Copies of the last run's outputs. */

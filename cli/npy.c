@@ -21,6 +21,7 @@ static const struct {
 typedef struct {
     Array layout;
     bool big_endian, fortran_order;
+    const uint8_t *elements;
 } Header;
 
 bool is_npy(const Blob *file)
@@ -124,17 +125,29 @@ static int64_t column_major(const Array *array, int64_t position)
     return found;
 }
 
-static Array read_elements(const Header *header, const uint8_t *from, size_t available)
+static void count_elements(Array *layout, size_t available)
 {
-    int size = element_bytes(&header->layout);
-    double needed = size; /* cannot overflow, and is exact for any size that a file has */
-    for (int axis = 0; axis < header->layout.rank; axis++)
-        needed *= (double)header->layout.shape[axis];
+    double count = 1; /* cannot overflow, and is exact for any size that a file has */
+    for (int axis = 0; axis < layout->rank; axis++)
+        count *= (double)layout->shape[axis];
+    double needed = count * element_bytes(layout);
     if (needed > (double)available)
         fail("it is cut short: its shape needs %.0f bytes of data, and it has %zu", needed, available);
+    layout->count = (int64_t)count;
+}
+
+static bool is_plain(const Header *header)
+{
+    return !header->big_endian && !header->fortran_order;
+}
+
+static Array read_elements(const Header *header)
+{
+    int size = element_bytes(&header->layout);
+    const uint8_t *from = header->elements;
     Array array = array_allocate(header->layout);
     uint8_t *to = array.data;
-    if (!header->big_endian && !header->fortran_order) {
+    if (is_plain(header)) {
         memcpy(to, from, (size_t)(array.count * size));
         return array;
     }
@@ -146,7 +159,7 @@ static Array read_elements(const Header *header, const uint8_t *from, size_t ava
     return array;
 }
 
-Array npy_parse(const char *name, const Blob *file)
+static Header read_header(const char *name, const Blob *file)
 {
     const uint8_t *bytes = file->data;
     if (!is_npy(file))
@@ -162,7 +175,25 @@ Array npy_parse(const char *name, const Blob *file)
     if (length > file->size - start)
         fail("it is cut short");
     Header header = parse_header(name, memcpy(allocate((size_t)length + 1, 1), bytes + start, length));
-    return read_elements(&header, bytes + start + length, file->size - start - length);
+    header.elements = bytes + start + length;
+    count_elements(&header.layout, file->size - start - length);
+    return header;
+}
+
+Array npy_parse(const char *name, const Blob *file)
+{
+    Header header = read_header(name, file);
+    return read_elements(&header);
+}
+
+Array npy_map(const char *name, Blob *file)
+{
+    Header header = read_header(name, file);
+    if (!is_plain(&header) || !header.layout.count)
+        return read_elements(&header);
+    header.layout.data = (void *)header.elements;
+    header.layout.storage = file;
+    return header.layout;
 }
 
 static const char *type_code(const Array *array)

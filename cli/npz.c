@@ -64,8 +64,38 @@ static Blob *read_member(Zip *zip, const zip_stat_t *entry)
     return contents;
 }
 
-Arrays npz_parse(const Blob *file)
+/* libzip does not tell where a member lies, but NumPy writes each straight after the last. Returns the member
+ * whose header is at `offset`, which moves on, if that is the entry and is not compressed. Otherwise NULL. */
+static Blob *member_in_place(const Blob *file, const zip_stat_t *entry, size_t *offset)
 {
+    enum { LENGTHS_AT = 26, HEADER_BYTES = 30 };
+    const char *header = (const char *)file->data + *offset;
+    size_t left = file->size - *offset;
+    uint16_t lengths[2] = {0}; /* of the name, and of the extra fields */
+    if (left < HEADER_BYTES || memcmp(header, "PK\3\4", 4) != 0)
+        return NULL;
+    memcpy(lengths, header + LENGTHS_AT, sizeof lengths);
+    size_t start = HEADER_BYTES + (size_t)lengths[0] + lengths[1];
+    if (start > left || entry->comp_size > left - start || lengths[0] != strlen(entry->name) ||
+        memcmp(header + HEADER_BYTES, entry->name, lengths[0]) != 0)
+        return NULL;
+    *offset += start + entry->comp_size;
+    bool stored = entry->comp_method == ZIP_CM_STORE && entry->encryption_method == ZIP_EM_NONE;
+    return stored ? blob_view(header + start, entry->comp_size) : NULL;
+}
+
+static Array copy_member(Zip *zip, const zip_stat_t *entry, const char *name)
+{
+    Blob *contents = read_member(zip, entry);
+    Array array = npy_parse(name, contents);
+    blob_release(contents);
+    return array;
+}
+
+/* `mapped` is the file again, or NULL to copy every array. */
+static Arrays read_archive(const Blob *file, Blob *mapped)
+{
+    size_t offset = 0;
     Zip *zip = open_zip(file->data, file->size, ZIP_RDONLY);
     const char *outer = set_failure_context(NULL);
     Arrays arrays = {0};
@@ -82,12 +112,24 @@ Arrays npz_parse(const Blob *file)
         if (entry.size / MAX_DEFLATE_RATIO > file->size)
             fail("it is damaged (it claims %llu bytes, more than the archive can hold)",
                  (unsigned long long)entry.size);
-        Blob *contents = read_member(zip, &entry);
-        PUSH(arrays, npy_parse(name, contents));
-        blob_release(contents);
+        Blob *member = mapped ? member_in_place(file, &entry, &offset) : NULL;
+        Array array = member ? npy_map(name, member) : copy_member(zip, &entry, name);
+        array.storage = array.storage == member ? mapped : array.storage;
+        PUSH(arrays, array);
     }
     set_failure_context(outer);
+    clean_up_now(zip);
     return arrays;
+}
+
+Arrays npz_parse(const Blob *file)
+{
+    return read_archive(file, NULL);
+}
+
+Arrays npz_map(Blob *file)
+{
+    return read_archive(file, file);
 }
 
 static void add_member(zip_t *archive, const Array *array)

@@ -190,13 +190,33 @@ static void set_emit(const Option *option, const char *value, void *field)
 
 static void set_quantize(const Option *option, const char *value, void *field)
 {
-    static const char *const later[] = {"int8", "int8-dynamic", "int8-weights", "int4-weights"};
-    for (int i = 0; i < LENGTH(later); i++)
-        if (strcmp(value, later[i]) == 0)
-            not_yet(option->name, value);
-    if (strcmp(value, "fp16") != 0 && strcmp(value, "bf16") != 0)
-        bad_value(option, value, option->value);
-    *(QuantizeMode *)field = strcmp(value, "fp16") == 0 ? FP16 : BFLOAT16;
+    static const char *const modes[] = {[FP16] = "fp16",
+                                        [BFLOAT16] = "bf16",
+                                        [INT8] = "int8",
+                                        [INT8_DYNAMIC] = "int8-dynamic",
+                                        [INT8_WEIGHTS] = "int8-weights",
+                                        [INT4_WEIGHTS] = "int4-weights"};
+    for (int mode = FP16; mode < LENGTH(modes); mode++) {
+        if (strcmp(value, modes[mode]) == 0) {
+            *(QuantizeMode *)field = mode;
+            return;
+        }
+    }
+    bad_value(option, value, "fp16|bf16|int8|int8-dynamic|int8-weights|int4-weights");
+}
+
+static void set_fraction(const Option *option, const char *value, void *field)
+{
+    char *end;
+    double fraction = strtod(value, &end);
+    if (*end || !(fraction > 0 && fraction < 1))
+        bad_value(option, value, "a fraction above 0 and below 1");
+    *(double *)field = fraction;
+}
+
+static void set_shared_bits(const Option *option, const char *value, void *field)
+{
+    *(int *)field = (int)whole_number(option, value, 1, 8);
 }
 
 #define AT(member) offsetof(Options, member)
@@ -245,8 +265,13 @@ static const Option table[] = {
     {"--outputs", "NAME", BUILD, add_text, AT(compile.import.outputs), NULL},
     {"--state", "PAST=PRESENT", BUILD, add_assignment, AT(compile.import.states),
      "Keep an output in the context as the next run's input; * is the same text on both sides"},
-    {"--quantize", "fp16|bf16", BUILD, set_quantize, AT(compile.pipeline.lossy.mode),
-     "Store weights and activations in 16 bits, where that is safe"},
+    {"--quantize", "MODE", BUILD, set_quantize, AT(compile.pipeline.lossy.mode),
+     "fp16, bf16, int8 (which needs --calibrate), int8-dynamic, int8-weights or int4-weights"},
+    {"--prune", "FRACTION", BUILD, set_fraction, AT(compile.pipeline.lossy.prune), "Remove this much of each layer"},
+    {"--share-weights", "BITS", BUILD, set_shared_bits, AT(compile.pipeline.lossy.shared_bits),
+     "Store each layer's weights as codes of 1 to 8 bits, and a codebook"},
+    {"--calibrate", "DATA", BUILD, add_text, AT(compile.calibrate),
+     "Typical inputs: a folder of samples, or arrays to split along their first axis"},
     {"--keep-float", "PATTERN", BUILD, add_text, AT(compile.pipeline.lossy.keep_float),
      "Nodes that --quantize leaves in float32; * matches any text"},
     {"--cpu", "NAME", BUILD, set_cpu, AT(compile.cpu), "LLVM's name of the processor (default: native)"},
@@ -259,8 +284,7 @@ static const Option table[] = {
 
 /* These are reserved, so that they get a better answer than "unknown". */
 static const char *const planned[] = {
-    "--triple",        "--prune",    "--calibrate", "--validate", "--max-error",
-    "--share-weights", "--compress", "--preset",    "--html",
+    "--triple", "--validate", "--max-error", "--compress", "--preset", "--html",
 };
 
 static const Option *find_option(int commands, const char *name)
@@ -357,8 +381,9 @@ Options parse_options(int command, Strings arguments)
     if (command != BUILD && !options.variants.count)
         check_cuda_options(&options.compile);
     const Lossy *lossy = &options.compile.pipeline.lossy;
-    if (lossy->keep_float.count && !lossy->mode && !(command & (COMPARE | BUILD)))
-        usage_error("--keep-float needs --quantize"); /* which a variant may add */
+    bool complete = !(command & (COMPARE | BUILD)); /* a variant may add what is missing */
+    if (complete && lossy->keep_float.count && !lossy->mode && !lossy->prune && !lossy->shared_bits)
+        usage_error("--keep-float needs --quantize, --prune or --share-weights");
     options.compile.tuning.threads = options.threads.count ? (int)options.threads.at[0] : 0;
     return options;
 }

@@ -59,7 +59,7 @@ static void perform(Options *options, json_t *result)
         check_output(options, true);
     const nnc_model *model = chosen_model(options);
     if (!options->inputs.count && nnc_model_input_count(model))
-        usage_error("--input is needed, for %s", missing_inputs(model, (Arrays){0}));
+        usage_error("--input is needed, for %s", missing_inputs(model_signature(model), (Arrays){0}));
     if (single && nnc_model_output_count(model) != 1)
         usage_error("an .npy file holds one array, and the model has %zu outputs: save them as an .npz",
                     nnc_model_output_count(model));

@@ -113,6 +113,13 @@ const char *attempt_apart(Action *body, void *argument)
     return failure;
 }
 
+void run_apart(Action *body, void *argument)
+{
+    const char *failure = attempt_apart(body, argument);
+    if (failure)
+        fail_again(failure);
+}
+
 void fail(const char *message, ...)
 {
     int used = 0;
@@ -143,6 +150,16 @@ void defer(Action *cleanup, void *argument)
     Cleanup *entry = NEW(Cleanup);
     *entry = (Cleanup){session->cleanups, cleanup, argument};
     session->cleanups = entry;
+}
+
+void clean_up_now(const void *argument)
+{
+    Cleanup **link = &session->cleanups;
+    while ((*link)->argument != argument)
+        link = &(*link)->previous;
+    const Cleanup *cleanup = *link;
+    *link = cleanup->previous;
+    cleanup->action(cleanup->argument);
 }
 
 static char *new_chunk(size_t bytes)

@@ -25,6 +25,9 @@ const char *attempt(Action *body, void *argument);
  * and write numbers into it, but must leave no pointer there, and use none of its expressions. */
 const char *attempt_apart(Action *body, void *argument);
 
+/* The same again, but a failure is passed on. */
+void run_apart(Action *body, void *argument);
+
 /* Leaves the innermost `attempt` or session with "CONTEXT: MESSAGE". */
 _Noreturn void fail(const char *message, ...) PRINTF_LIKE(1, 2);
 
@@ -36,6 +39,9 @@ const char *set_failure_context(const char *context);
 
 /* Calls `cleanup` when the session ends, however it ends; last registered, first called. */
 void defer(Action *cleanup, void *argument);
+
+/* Calls the latest cleanup that has this argument now, rather than then. */
+void clean_up_now(const void *argument);
 
 /* Zeroed memory for `count` elements, aligned for any of them. */
 void *allocate(size_t count, size_t size);

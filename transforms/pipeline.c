@@ -92,12 +92,9 @@ static void inspect(const Graph *graph, const PipelineOptions *options, const ch
     }
 }
 
-void run_pipeline(Graph *graph, const PipelineOptions *options)
+static void run_rows(Graph *graph, const PipelineOptions *options, int begin, int end)
 {
-    check_names(options);
-    check_kept_names(graph, options->lossy.keep_float); /* before passes fold any away */
-    inspect(graph, options, "import");
-    for (int i = 0; i < pass_count; i++) {
+    for (int i = begin; i < end; i++) {
         const Pass *pass = known_pass(passes[i].name);
         if (!pass_is_on(options, pass->name))
             continue;
@@ -106,4 +103,45 @@ void run_pipeline(Graph *graph, const PipelineOptions *options)
         if (pass->run || (pass->change && pass->change(graph, &options->lossy)))
             inspect(graph, options, pass->name);
     }
+}
+
+static int first_lossy_row(void)
+{
+    int row = 0;
+    while (!passes[row].change)
+        row++;
+    return row;
+}
+
+static int first_late_row(void)
+{
+    int row = pass_count;
+    while (!passes[row - 1].change)
+        row--;
+    return row;
+}
+
+void run_early_passes(Graph *graph, const PipelineOptions *options)
+{
+    check_names(options);
+    check_kept_names(graph, options->lossy.keep_float); /* before passes fold any away */
+    inspect(graph, options, "import");
+    run_rows(graph, options, 0, first_lossy_row());
+}
+
+void run_lossy_passes(Graph *graph, const PipelineOptions *options)
+{
+    run_rows(graph, options, first_lossy_row(), first_late_row());
+}
+
+void run_late_passes(Graph *graph, const PipelineOptions *options)
+{
+    run_rows(graph, options, first_late_row(), pass_count);
+}
+
+void run_pipeline(Graph *graph, const PipelineOptions *options)
+{
+    run_early_passes(graph, options);
+    run_lossy_passes(graph, options);
+    run_late_passes(graph, options);
 }

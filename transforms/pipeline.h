@@ -29,4 +29,9 @@ typedef struct {
 bool pass_is_on(const PipelineOptions *options, const char *name);
 void run_pipeline(Graph *graph, const PipelineOptions *options);
 
+/* Its three parts: the passes before those that change numbers, those, and the rest. */
+void run_early_passes(Graph *graph, const PipelineOptions *options);
+void run_lossy_passes(Graph *graph, const PipelineOptions *options);
+void run_late_passes(Graph *graph, const PipelineOptions *options);
+
 #endif

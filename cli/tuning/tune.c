@@ -182,13 +182,6 @@ static void race_combination(void *argument)
     remember(tuner, &tuner->verdict);
 }
 
-static void run_apart(Action *body, Tuner *tuner)
-{
-    const char *failure = attempt_apart(body, tuner);
-    if (failure)
-        fail_again(failure);
-}
-
 /* Tuning ends with the candidates or with the time, so the bar shows whichever is further on. */
 static void show_step(const Tuner *tuner, int step, int steps, const char *activity)
 {

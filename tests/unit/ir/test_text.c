@@ -1,4 +1,5 @@
 /* The text form: what is printed, what else is accepted, and what is refused. */
+#include "ir/clone.h"
 #include "tests/unit/ir/helpers.h"
 
 static const char *reprint(const char *text)
@@ -51,6 +52,18 @@ static const char everything[] =
 TEST(every_construct_prints_as_it_was_read)
 {
     EXPECT_TEXT(reprint(everything), everything);
+}
+
+static void expect_same_clone(void *graph)
+{
+    EXPECT_TEXT(print_graph(clone_graph(graph), (PrintOptions){.origins = true}), everything);
+}
+
+TEST(every_construct_survives_cloning_in_any_session)
+{
+    Graph *graph = parse_graph(everything);
+    expect_same_clone(graph);
+    run_apart(expect_same_clone, graph);
 }
 
 TEST(writers_may_be_looser_than_the_printer)
