@@ -20,4 +20,7 @@ extern const Command compile_command, run_command, bench_command, compare_comman
 /* Refuses an -o that would overwrite the model, mix with JSON, or put `binary` data on a terminal. */
 void check_output(const Options *options, bool binary);
 
+/* A command that writes a file has only a summary left to print, which --quiet and -o - drop. */
+bool result_is_wanted(const Options *options);
+
 #endif

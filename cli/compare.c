@@ -1,5 +1,4 @@
-/* nnc compare: builds variants of a model and races them. A machine's speed drifts from one second to the
- * next, so they take turns in short bursts, and a speed-up is the median of the ratios within each round. */
+/* nnc compare: builds variants of a model and races them. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,18 +8,14 @@
 #include "cli/sample.h"
 #include "cli/timing.h"
 
-enum { ROUNDS = 20, FEWEST_ROUNDS = 3 };
-#define LONGEST_BURST_SECONDS 0.1
 #define REFERENCE "-O0"
 
 typedef struct {
     const char *flags;
     CompileOptions options;
     Build build;
-    Runner *runner;
+    Racer racer;
     Arrays outputs;
-    Samples times;
-    Samples bursts; /* the median time of each */
 } Variant;
 
 typedef LIST(Variant *) Variants;
@@ -46,9 +41,9 @@ static Variants chosen_variants(const Options *options)
 static Variants with_reference(const Options *options, Variants variants)
 {
     Variant *reference = variant_new(options, REFERENCE);
-    reference->options.pipeline.lossy.mode = NOT_QUANTIZED;
+    reference->options = without_loss(&reference->options);
     EACH (variant, variants)
-        if (strcmp(variant->flags, REFERENCE) == 0 && !variant->options.pipeline.lossy.mode)
+        if (strcmp(variant->flags, REFERENCE) == 0 && !is_lossy(&variant->options))
             reference = variant;
     Variants all = {0};
     PUSH(all, reference);
@@ -78,47 +73,21 @@ static void prepare(const Options *options, Variants all, json_t *result)
     nnc_pool *pool = open_pool(chosen_threads(options));
     EACH (variant, all) {
         const char *label = format("%s at %s, with %s", options->model, variant->flags, sample_text(result));
-        variant->runner = runner_new(label, variant->build.model, pool, inputs);
-        runner_run(variant->runner);
-        variant->outputs = runner_outputs(variant->runner);
+        variant->racer.runner = runner_new(label, variant->build.model, pool, inputs);
+        runner_run(variant->racer.runner);
+        variant->outputs = runner_outputs(variant->racer.runner);
     }
-}
-
-static void run_burst(Variant *variant, Budget burst)
-{
-    int earlier = variant->times.count;
-    time_runs(variant->runner, burst, &variant->times);
-    PUSH(variant->bursts, median(variant->times.at + earlier, variant->times.count - earlier));
 }
 
 static void race(const Options *options, Variants variants)
 {
     note("measuring");
-    EACH (variant, variants)
-        warm_up(variant->runner, options);
-    Budget budget = chosen_budget(options);
-    Budget burst = {fmin(budget.seconds / ROUNDS, LONGEST_BURST_SECONDS),
-                    (budget.runs + ROUNDS - 1) / ROUNDS};
-    double end = seconds_now() + budget.seconds * variants.count;
-    bool more = true;
-    for (int round = 1; more; round++) {
-        more = false;
-        EACH (variant, variants) {
-            int64_t left = budget.runs - variant->times.count;
-            if (left > 0)
-                run_burst(variant, (Budget){burst.seconds, left < burst.runs ? left : burst.runs});
-            more |= variant->times.count < budget.runs;
-        }
-        more &= round < FEWEST_ROUNDS || seconds_now() < end;
+    Racers racers = {0};
+    EACH (variant, variants) {
+        warm_up(variant->racer.runner, options);
+        PUSH(racers, &variant->racer);
     }
-}
-
-static double speedup(const Variant *variant, const Variant *baseline)
-{
-    Samples ratios = {0};
-    for (int round = 0; round < variant->bursts.count && round < baseline->bursts.count; round++)
-        PUSH(ratios, baseline->bursts.at[round] / variant->bursts.at[round]);
-    return median(ratios.at, ratios.count);
+    take_turns(racers, chosen_budget(options));
 }
 
 /* Of the worst output that both have, or NaN if they share none. */
@@ -136,14 +105,14 @@ static double error_of(const Variant *variant, const Variant *reference)
 static void describe(json_t *entry, const Variant *variant, const Variant *baseline, const Variant *reference)
 {
     const Build *build = &variant->build;
-    double ratio = speedup(variant, baseline), error = error_of(variant, reference);
+    double ratio = speedup_over(&variant->racer, &baseline->racer), error = error_of(variant, reference);
     add_members(entry, "{s:s, s:s}", "name", valid_utf8(variant->flags), "target",
                 is_on_gpu(build->model) ? "cuda" : "cpu");
-    describe_latency(entry, variant->times);
+    describe_latency(entry, variant->racer.times);
     add_members(entry, "{s:o, s:o, s:i, s:I, s:I, s:I, s:f}", "speedup", number_or_null(ratio), "error",
                 number_or_null(error), "kernels", build->statistics.launches, "flops",
                 (json_int_t)build->statistics.flops, "artifact_bytes", (json_int_t)build->artifact_bytes,
-                "workspace_bytes", (json_int_t)nnc_context_workspace_bytes(variant->runner->context),
+                "workspace_bytes", (json_int_t)nnc_context_workspace_bytes(variant->racer.runner->context),
                 "compile_s", build->compile_seconds);
 }
 

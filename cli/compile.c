@@ -1,11 +1,12 @@
 /* nnc compile: an ONNX file in, an artifact or one of the compiler's texts out. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/lossy/summary.h"
 #include "cli/timing.h"
 #include "cli/tuning/tune.h"
+#include "support/file.h"
 
 /* In the working folder, as a C compiler would. */
 static const char *default_artifact(const char *model)
@@ -22,6 +23,7 @@ static void perform(Options *options, json_t *result)
     check_output(options, artifact);
     if (is_artifact(options->model))
         fail("%s is already compiled: give the ONNX file", printable(options->model));
+    options->compile.reports = result_is_wanted(options) && !options->no_report;
     double start = seconds_now();
     Compilation compiled = compile_model(options->model, options->output, &options->compile);
     CodeStatistics code = compiled.code;
@@ -29,17 +31,21 @@ static void perform(Options *options, json_t *result)
                 valid_utf8(options->compile.flags), "compile_s", seconds_now() - start);
     if (compiled.tuning)
         add_members(result, "{s:O}", "tuning", compiled.tuning);
+    if (options->compile.preset)
+        add_members(result, "{s:{s:s, s:s}}", "preset", "name", options->compile.preset, "flags",
+                    options->compile.preset_flags);
+    if (compiled.loss)
+        add_members(result, "{s:O}", "lossy", compiled.loss);
     if (!artifact)
         return;
     if (code.architectures)
         add_members(result, "{s:s}", "arch", code.architectures);
-    struct stat file;
     add_members(result, "{s:s, s:b, s:i, s:i, s:I, s:I, s:I, s:I, s:I}", "cpu", code.cpu, "native",
                 !options->compile.cpu && !code.architectures, "kernels", code.launches, "distinct_kernels",
                 code.distinct_kernels, "flops", (json_int_t)code.flops, "weight_bytes",
                 (json_int_t)code.weight_bytes, "workspace_bytes", (json_int_t)code.workspace_bytes,
                 "live_bytes", (json_int_t)code.live_bytes, "artifact_bytes",
-                (json_int_t)(stat(options->output, &file) == 0 ? file.st_size : 0));
+                (json_int_t)file_bytes(options->output));
 }
 
 static void print(const json_t *result)
@@ -61,7 +67,12 @@ static void print(const json_t *result)
     grid_row(&grid, "  workspace\t%s", bytes_text(number_at(result, "workspace_bytes")));
     if (json_object_get(result, "tuning"))
         grid_row(&grid, "  tuning\t%s", tuning_text(json_object_get(result, "tuning")));
+    const json_t *preset = json_object_get(result, "preset");
+    if (*text_at(preset, "flags"))
+        grid_row(&grid, "  preset\t%s: %s", text_at(preset, "name"), text_at(preset, "flags"));
     grid_print(&grid);
+    if (json_object_get(result, "lossy"))
+        print_loss(json_object_get(result, "lossy"));
 }
 
 const Command compile_command = {"compile", COMPILE, "model.onnx", "Compile an ONNX model to an artifact",

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-#include "cli/lossy/probe.h"
-#include "cli/model.h"
+#include "cli/lossy/lossy.h"
+#include "cli/report.h"
 #include "cli/tuning/tune.h"
 #include "ir/text.h"
+#include "runtime/machine.h"
 #include "support/file.h"
 
 CodegenOptions codegen_options(const CompileOptions *options)
@@ -29,23 +30,37 @@ CodegenOptions codegen_options(const CompileOptions *options)
     return codegen;
 }
 
-Graph *optimised_graph(const char *model, const CompileOptions *options)
+int compile_threads(const CompileOptions *options)
 {
-    Graph *graph = import_onnx(model, &options->import);
-    PipelineOptions pipeline = options->pipeline;
-    Dataset samples = {0};
-    if (options->calibrate.count) {
-        samples = open_dataset(graph_signature(graph), options->calibrate, "--calibrate");
-        pipeline.lossy.probe = probe_new(
-            &samples, open_pool(options->tuning.threads ? options->tuning.threads : nnc_default_threads()));
-    }
-    run_pipeline(graph, &pipeline);
-    return graph;
+    return options->tuning.threads ? options->tuning.threads : nnc_default_threads();
 }
 
-Compilation compile_model(const char *model, const char *output, const CompileOptions *options)
+const char *obstacle_to_running(const CompileOptions *options)
 {
-    Graph *graph = optimised_graph(model, options);
+    if (options->cuda && !present_gpu(options->device).name)
+        return "there is no GPU here";
+    Cpu wanted = cpu_named(options->cpu);
+    if (!can_link_for(&wanted) || wanted.features & ~nnc_machine_features())
+        return format("this machine cannot run code for --cpu %s", printable(options->cpu));
+    return NULL;
+}
+
+bool is_lossy(const CompileOptions *options)
+{
+    const Lossy *how = &options->pipeline.lossy;
+    return how->mode || how->prune > 0 || how->shared_bits;
+}
+
+CompileOptions without_loss(const CompileOptions *options)
+{
+    CompileOptions plain = *options;
+    plain.pipeline.lossy = (Lossy){0};
+    plain.preset = NULL;
+    return plain;
+}
+
+Compilation write_graph(Graph *graph, const char *model, const char *output, const CompileOptions *options)
+{
     if (options->emit == EMIT_IR || options->emit == EMIT_DOT) {
         const char *text =
             options->emit == EMIT_IR ? print_graph(graph, (PrintOptions){.origins = true}) : print_dot(graph);
@@ -55,4 +70,16 @@ Compilation compile_model(const char *model, const char *output, const CompileOp
     json_t *tuning = options->pipeline.level >= 3 ? tune_graph(graph, model, options) : NULL;
     CodegenOptions codegen = codegen_options(options);
     return (Compilation){generate_code(graph, &codegen, output), tuning};
+}
+
+Compilation compile_model(const char *model, const char *output, const CompileOptions *options)
+{
+    if (options->preset)
+        note("--preset %s stands for %s", options->preset,
+             *options->preset_flags ? options->preset_flags : "no further flags here");
+    Graph *graph = import_onnx(model, &options->import);
+    if (is_lossy(options))
+        return compile_lossy(graph, model, output, options);
+    run_pipeline(graph, &options->pipeline);
+    return write_graph(graph, model, output, options);
 }

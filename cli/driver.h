@@ -4,21 +4,33 @@
 
 #include <jansson.h>
 
+#include "cli/lossy/metrics.h"
 #include "codegen/codegen.h"
 #include "frontend/frontend.h"
 #include "transforms/pipeline.h"
 
 typedef struct {
+    Metric metric;
+    double most;
+} Limit;
+
+typedef LIST(Limit) Limits;
+
+typedef struct {
     ImportOptions import;
     PipelineOptions pipeline;
-    Strings calibrate; /* DATA */
-    const char *cpu;   /* NULL for native */
+    Strings calibrate, validate; /* DATA */
+    Limits limits;               /* of --max-error */
+    const char *preset;          /* or NULL */
+    const char *preset_flags;    /* what it has added to the rest */
+    const char *cpu;             /* NULL for native */
     bool cuda, tf32;
     const char *architectures; /* NULL for the default */
     const char *flags;         /* the options as they were given, to be recorded in the artifact */
     enum { EMIT_SO, EMIT_IR, EMIT_DOT, EMIT_LLVM, EMIT_ASM, EMIT_CUDA } emit;
     bool no_cache;
-    int device; /* the GPU that a build is loaded on, or -1 if none was named */
+    bool reports; /* whether to measure what a lossy compile has cost */
+    int device;   /* the GPU that a build is loaded on, or -1 if none was named */
     struct {
         int threads; /* 0 for the default */
         double seconds;
@@ -28,13 +40,24 @@ typedef struct {
 typedef struct {
     CodeStatistics code; /* zero unless code was generated */
     json_t *tuning;      /* what tune_graph reported, or NULL */
+    json_t *loss;        /* what summarise_loss reported, or NULL */
 } Compilation;
 
 /* Compiles the ONNX file to `output` ("-" is standard output), which is replaced only on success. */
 Compilation compile_model(const char *model, const char *output, const CompileOptions *options);
 
-/* Its steps, for the tuner. */
-Graph *optimised_graph(const char *model, const CompileOptions *options);
+/* Its last step, for a graph that has been through the passes. */
+Compilation write_graph(Graph *graph, const char *model, const char *output, const CompileOptions *options);
+
 CodegenOptions codegen_options(const CompileOptions *options);
+
+/* For calibrating, tuning and measuring. */
+int compile_threads(const CompileOptions *options);
+
+/* Why this machine cannot run what the options build, or NULL. */
+const char *obstacle_to_running(const CompileOptions *options);
+
+bool is_lossy(const CompileOptions *options);
+CompileOptions without_loss(const CompileOptions *options);
 
 #endif

@@ -8,8 +8,6 @@
 
 #include "cli/commands.h"
 
-enum { EXIT_USAGE = 2 };
-
 static const Command *const commands[] = {&compile_command, &run_command, &bench_command, &compare_command,
                                           &cache_command};
 
@@ -42,6 +40,11 @@ void check_output(const Options *options, bool binary)
     }
 }
 
+bool result_is_wanted(const Options *options)
+{
+    return options->json || !options->output || !(options->quiet || is_standard_output(options->output));
+}
+
 static void print_overview(void)
 {
     Grid grid = {.alignment = "ll"};
@@ -54,7 +57,8 @@ static void print_overview(void)
            "       nnc --version\n\n"
            "Commands:\n");
     grid_print(&grid);
-    printf("\nExit status: 0 done, 1 the model, the data or the machine is at fault, 2 wrong usage.\n");
+    printf("\nExit status: 0 done, 1 the model, the data or the machine is at fault, 2 wrong usage,\n"
+           "3 --max-error cannot be met.\n");
 }
 
 static const Command *find_command(const char *name)
@@ -77,12 +81,10 @@ static void perform(const Command *command, Options *options)
     if (options->model)
         add_members(result, "{s:s}", "model", valid_utf8(options->model));
     command->perform(options, result);
-    /* Where the result is a file, what is left to print is only a summary. */
-    bool summary_unwanted = options->output && (options->quiet || is_standard_output(options->output));
     if (options->json) {
         json_dumpf(result, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
         putchar('\n');
-    } else if (!summary_unwanted) {
+    } else if (result_is_wanted(options)) {
         command->print(result);
     }
 }
@@ -128,8 +130,8 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     fprintf(stderr, "nnc: error: %s\n", failure);
     free(failure);
-    if (!usage_was_wrong())
-        return EXIT_FAILURE;
+    if (failure_status() != EXIT_USAGE)
+        return failure_status();
     const Command *command = invocation.command;
     fprintf(stderr, "See `nnc %s%s--help`.\n", command ? command->name : "", command ? " " : "");
     return EXIT_USAGE;

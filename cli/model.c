@@ -60,7 +60,7 @@ Build build_model(const char *path, const CompileOptions *options)
     double start = seconds_now();
     Build build = {.statistics = compile_model(path, artifact, options).code};
     build.compile_seconds = seconds_now() - start;
-    build.artifact_bytes = (int64_t)blob_map(artifact)->size;
+    build.artifact_bytes = file_bytes(artifact);
     build.model = load_build(artifact, options);
     return build;
 }
@@ -204,12 +204,15 @@ void runner_run(Runner *runner)
 static Array copy_output(const Runner *runner, size_t index)
 {
     nnc_tensor tensor = runner->outputs[index];
-    if (tensor.device == NNC_DEVICE_CUDA) {
-        int64_t bytes = nnc_tensor_bytes(&tensor);
-        tensor.data = NEW_ARRAY(char, bytes);
-        check(nnc_download(runner->model, tensor.data, runner->outputs[index].data, bytes));
-    }
-    return array_copy(nnc_model_output(runner->model, index)->name, &tensor);
+    const char *name = nnc_model_output(runner->model, index)->name;
+    if (tensor.device != NNC_DEVICE_CUDA)
+        return array_copy(name, &tensor);
+    Blob *download = blob_new((size_t)nnc_tensor_bytes(&tensor));
+    check(nnc_download(runner->model, download->data, tensor.data, (int64_t)download->size));
+    tensor.data = download->data;
+    Array copy = array_copy(name, &tensor);
+    blob_release(download);
+    return copy;
 }
 
 Arrays runner_outputs(const Runner *runner)
@@ -218,4 +221,11 @@ Arrays runner_outputs(const Runner *runner)
     for (size_t i = 0; i < nnc_model_output_count(runner->model); i++)
         PUSH(outputs, copy_output(runner, i));
     return outputs;
+}
+
+Arrays outputs_for(Runner *runner, const char *label, Arrays inputs)
+{
+    runner_feed(runner, label, inputs);
+    runner_run(runner);
+    return runner_outputs(runner);
 }

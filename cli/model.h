@@ -62,6 +62,9 @@ void runner_run(Runner *runner);
 /* Copies of the last run's outputs. */
 Arrays runner_outputs(const Runner *runner);
 
+/* Feeds, runs and copies. */
+Arrays outputs_for(Runner *runner, const char *label, Arrays inputs);
+
 /* Gives the context's memory back early. */
 void runner_close(Runner *runner);
 

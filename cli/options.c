@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/data.h"
+#include "cli/lossy/request.h"
 #include "cli/report.h"
 
 /* How to compile. Every command with a model takes these, and so does a variant. */
@@ -219,12 +220,38 @@ static void set_shared_bits(const Option *option, const char *value, void *field
     *(int *)field = (int)whole_number(option, value, 1, 8);
 }
 
+/* A later limit takes the place of an earlier one for its metric. */
+static void add_limit(const Option *option, const char *value, void *field)
+{
+    Limit limit = {L2};
+    const char *number = value;
+    for (int metric = 0; metric < METRICS; metric++) {
+        const char *prefix = format("%s=", metric_names[metric]);
+        if (strncmp(value, prefix, strlen(prefix)) == 0) {
+            limit.metric = metric;
+            number += strlen(prefix);
+        }
+    }
+    char *end;
+    limit.most = strtod(number, &end);
+    if (end == number || *end || !isfinite(limit.most) || signbit(limit.most))
+        bad_value(option, value,
+                  "an error such as 0.01, which may follow l2=, channel-l2=, cosine= or top1=");
+    Limits *limits = field, earlier = *limits;
+    limits->count = 0;
+    EACH (other, earlier)
+        if (other.metric != limit.metric)
+            PUSH(*limits, other);
+    PUSH(*limits, limit);
+}
+
 #define AT(member) offsetof(Options, member)
 
 /* clang-format off */
 static const Option table[] = {
     {"-o", "FILE", COMPILE, set_text, AT(output), "Where to write, or - (default: MODEL.so; for text, -)"},
     {"--emit", "so|ir|llvm|asm|cuda|dot", COMPILE, set_emit, AT(compile), "What to write (default: so, an artifact)"},
+    {"--no-report", NULL, COMPILE, set_flag, AT(no_report), "Do not measure what a lossy compile has cost"},
     {"--input", "DATA", RUN | MEASURING, add_text, AT(inputs),
      "[NAME=]FILE (.npy or .pb), an .npz, or a test_data_set folder"},
     {"-o", "FILE", RUN, set_text, AT(output), "Save the outputs as an .npz, or the only one as an .npy"},
@@ -234,7 +261,7 @@ static const Option table[] = {
     {"--batch", "N", COMPARE, set_batch, AT(batches), "The size of the first input's first axis"},
     {"--threads", "N[,N...]", BENCH, add_threads, AT(threads), "Numbers of threads (default: the cores available)"},
     {"--threads", "N", RUN | COMPARE, set_threads, AT(threads), "Number of threads (default: the cores available)"},
-    {"--threads", "N", COMPILE, set_threads, AT(threads), "Threads that -O3 tunes for (default: the cores available)"},
+    {"--threads", "N", COMPILE, set_threads, AT(threads), "Threads to tune and measure with (default: the cores available)"},
     {"--device", "N", RUN | MEASURING, set_device, AT(compile.device), "The GPU for a CUDA model (default: 0)"},
     {"--warmup", "N", MEASURING, set_warmup, AT(warmup), "Untimed runs first (default: 0.1 s of them)"},
     {"--iterations", "N", MEASURING, set_iterations, AT(iterations), "Timed runs for each result"},
@@ -272,8 +299,14 @@ static const Option table[] = {
      "Store each layer's weights as codes of 1 to 8 bits, and a codebook"},
     {"--calibrate", "DATA", BUILD, add_text, AT(compile.calibrate),
      "Typical inputs: a folder of samples, or arrays to split along their first axis"},
+    {"--validate", "DATA", BUILD, add_text, AT(compile.validate),
+     "Samples to measure the error on (default: a fifth of --calibrate)"},
+    {"--max-error", "[METRIC=]E", BUILD, add_limit, AT(compile.limits),
+     "Return layers to float until the error is within E: l2 (default), channel-l2, cosine or top1"},
+    {"--preset", "NAME", BUILD, set_text, AT(compile.preset),
+     "accuracy, balanced, speed or size: prints the flags that it stands for"},
     {"--keep-float", "PATTERN", BUILD, add_text, AT(compile.pipeline.lossy.keep_float),
-     "Nodes that --quantize leaves in float32; * matches any text"},
+     "Nodes that stay as they are, in float32; * matches any text"},
     {"--cpu", "NAME", BUILD, set_cpu, AT(compile.cpu), "LLVM's name of the processor (default: native)"},
     {"--target", "cpu|cuda", BUILD, set_target, AT(compile.cuda), "The kind of device (default: cpu)"},
     {"--arch", "sm_90[,sm_80...]", BUILD, set_architectures, AT(compile.architectures),
@@ -284,7 +317,9 @@ static const Option table[] = {
 
 /* These are reserved, so that they get a better answer than "unknown". */
 static const char *const planned[] = {
-    "--triple", "--validate", "--max-error", "--compress", "--preset", "--html",
+    "--triple",
+    "--compress",
+    "--html",
 };
 
 static const Option *find_option(int commands, const char *name)
@@ -342,11 +377,44 @@ static int apply_option(int commands, Strings arguments, int position, Options *
     return 1 + takes_next;
 }
 
+/* Splits at spaces, except inside quotes or after a backslash. */
+static Strings split_words(const char *flags)
+{
+    Strings words = {0};
+    for (const char *c = flags + strspn(flags, " \t"); *c; c += strspn(c, " \t")) {
+        Text word = {0};
+        char quote = 0;
+        for (; *c && (quote || (*c != ' ' && *c != '\t')); c++) {
+            if (quote ? *c == quote : *c == '"' || *c == '\'')
+                quote = (char)(quote ? 0 : *c);
+            else
+                text_append(&word, !quote && c[0] == '\\' && c[1] ? ++c : c, 1);
+        }
+        if (quote)
+            usage_error("--variant has an unclosed quote: %s", printable(flags));
+        PUSH(words, text_string(&word));
+    }
+    return words;
+}
+
 static void check_cuda_options(const CompileOptions *compile)
 {
     const char *given = compile->architectures ? "--arch" : compile->tf32 ? "--tf32" : NULL;
     if (given && !compile->cuda)
         usage_error("%s needs --target cuda", given);
+}
+
+/* Only the preset itself is recorded, since what it stands for depends on the other flags. */
+static void expand_preset(Options *options)
+{
+    CompileOptions *compile = &options->compile;
+    if (!compile->preset)
+        return;
+    const char *given = compile->flags;
+    Strings words = split_words(compile->preset_flags = preset_flags(compile));
+    for (int i = 0; i < words.count;)
+        i += apply_option(BUILD, words, i, options);
+    compile->flags = given;
 }
 
 Options parse_options(int command, Strings arguments)
@@ -378,34 +446,13 @@ Options parse_options(int command, Strings arguments)
         }
     }
     options.compile.cuda |= options.compile.emit == EMIT_CUDA;
-    if (command != BUILD && !options.variants.count)
+    if (command != BUILD && !options.variants.count) { /* or a variant may add what is missing */
         check_cuda_options(&options.compile);
-    const Lossy *lossy = &options.compile.pipeline.lossy;
-    bool complete = !(command & (COMPARE | BUILD)); /* a variant may add what is missing */
-    if (complete && lossy->keep_float.count && !lossy->mode && !lossy->prune && !lossy->shared_bits)
-        usage_error("--keep-float needs --quantize, --prune or --share-weights");
+        expand_preset(&options);
+        check_lossy_options(&options.compile, false);
+    }
     options.compile.tuning.threads = options.threads.count ? (int)options.threads.at[0] : 0;
     return options;
-}
-
-/* Splits at spaces, except inside quotes or after a backslash. */
-static Strings split_words(const char *flags)
-{
-    Strings words = {0};
-    for (const char *c = flags + strspn(flags, " \t"); *c; c += strspn(c, " \t")) {
-        Text word = {0};
-        char quote = 0;
-        for (; *c && (quote || (*c != ' ' && *c != '\t')); c++) {
-            if (quote ? *c == quote : *c == '"' || *c == '\'')
-                quote = (char)(quote ? 0 : *c);
-            else
-                text_append(&word, !quote && c[0] == '\\' && c[1] ? ++c : c, 1);
-        }
-        if (quote)
-            usage_error("--variant has an unclosed quote: %s", printable(flags));
-        PUSH(words, text_string(&word));
-    }
-    return words;
 }
 
 CompileOptions parse_variant(const CompileOptions *base, const char *flags)
@@ -419,6 +466,8 @@ CompileOptions parse_variant(const CompileOptions *base, const char *flags)
         i += apply_option(BUILD, words, i, &options);
     }
     check_cuda_options(&options.compile);
+    expand_preset(&options);
+    check_lossy_options(&options.compile, true);
     options.compile.no_cache = base->no_cache;
     options.compile.device = base->device;
     options.compile.tuning.threads = base->tuning.threads;

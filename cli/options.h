@@ -15,7 +15,7 @@ typedef struct {
     Integers threads, batches;
     int64_t warmup, iterations; /* or -1 */
     double seconds;             /* or 0 */
-    bool json, quiet, help, list_passes;
+    bool json, quiet, no_report, help, list_passes;
 } Options;
 
 /* Parses what follows the command's name. */

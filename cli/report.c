@@ -11,7 +11,8 @@
 /* Raised when a key of a result is dropped or changes its meaning. */
 enum { SCHEMA = 1 };
 
-static bool wrong_usage, quiet;
+static int status = EXIT_FAILURE;
+static bool quiet;
 
 PRINTF_LIKE(1, 0) static const char *format_arguments(const char *pattern, va_list arguments)
 {
@@ -28,13 +29,23 @@ void usage_error(const char *pattern, ...)
     va_start(arguments, pattern);
     const char *message = format_arguments(pattern, arguments);
     va_end(arguments);
-    wrong_usage = true;
+    status = EXIT_USAGE;
     fail("%s", message);
 }
 
-bool usage_was_wrong(void)
+void check_failed(const char *pattern, ...)
 {
-    return wrong_usage;
+    va_list arguments;
+    va_start(arguments, pattern);
+    const char *message = format_arguments(pattern, arguments);
+    va_end(arguments);
+    status = EXIT_CHECK;
+    fail("%s", message);
+}
+
+int failure_status(void)
+{
+    return status;
 }
 
 void note(const char *pattern, ...)

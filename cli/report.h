@@ -10,7 +10,13 @@
 
 /* Like `fail`, but the command line is at fault. */
 _Noreturn void usage_error(const char *pattern, ...) PRINTF_LIKE(1, 2);
-bool usage_was_wrong(void);
+
+/* Like `fail`, but a check that the user asked for did not hold. */
+_Noreturn void check_failed(const char *pattern, ...) PRINTF_LIKE(1, 2);
+
+/* The exit status, once something has failed. */
+enum { EXIT_USAGE = 2, EXIT_CHECK = 3 };
+int failure_status(void);
 
 /* Tells the user something that is not the result, unless told to be quiet. */
 void note(const char *pattern, ...) PRINTF_LIKE(1, 2);

@@ -11,6 +11,9 @@
 
 #define DEFAULT_SECONDS 1.0
 #define WARMUP_SECONDS 0.1
+#define LONGEST_BURST_SECONDS 0.1
+
+enum { ROUNDS = 20, FEWEST_ROUNDS = 3 };
 
 /* Bounds the memory that the times of a tiny model take. */
 enum { MAX_DEFAULT_RUNS = 10000000 };
@@ -51,6 +54,39 @@ void time_runs(Runner *runner, Budget budget, Samples *times)
         after = seconds_now();
         PUSH(*times, (after - before) * 1e3);
     } while (--budget.runs > 0 && after < end);
+}
+
+static void run_burst(Racer *racer, Budget burst)
+{
+    int earlier = racer->times.count;
+    time_runs(racer->runner, burst, &racer->times);
+    PUSH(racer->bursts, median(racer->times.at + earlier, racer->times.count - earlier));
+}
+
+void take_turns(Racers racers, Budget budget)
+{
+    Budget burst = {fmin(budget.seconds / ROUNDS, LONGEST_BURST_SECONDS),
+                    (budget.runs + ROUNDS - 1) / ROUNDS};
+    double end = seconds_now() + budget.seconds * racers.count;
+    bool more = true;
+    for (int round = 1; more; round++) {
+        more = false;
+        EACH (racer, racers) {
+            int64_t left = budget.runs - racer->times.count;
+            if (left > 0)
+                run_burst(racer, (Budget){burst.seconds, left < burst.runs ? left : burst.runs});
+            more |= racer->times.count < budget.runs;
+        }
+        more &= round < FEWEST_ROUNDS || seconds_now() < end;
+    }
+}
+
+double speedup_over(const Racer *racer, const Racer *baseline)
+{
+    Samples ratios = {0};
+    for (int round = 0; round < racer->bursts.count && round < baseline->bursts.count; round++)
+        PUSH(ratios, baseline->bursts.at[round] / racer->bursts.at[round]);
+    return median(ratios.at, ratios.count);
 }
 
 static int ascending(const void *a, const void *b)

@@ -22,6 +22,19 @@ void warm_up(Runner *runner, const Options *options);
 /* Runs at least once and then within the budget, and appends each run's milliseconds. */
 void time_runs(Runner *runner, Budget budget, Samples *times);
 
+typedef struct {
+    Runner *runner;
+    Samples times;
+    Samples bursts; /* the median time of each */
+} Racer;
+
+typedef LIST(Racer *) Racers;
+
+/* A machine's speed drifts from one second to the next, so racers take turns in short bursts, and a speed-up
+ * is the median of the ratios within each round. The budget is for each racer. */
+void take_turns(Racers racers, Budget budget);
+double speedup_over(const Racer *racer, const Racer *baseline);
+
 double median(const double *samples, int count);
 double lower_quartile(const double *samples, int count);
 

@@ -178,3 +178,9 @@ void write_file(const char *path, const void *data, size_t size)
     write_into(temporary, path, data, size);
     replace_file(temporary, path);
 }
+
+int64_t file_bytes(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : 0;
+}

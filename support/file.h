@@ -25,4 +25,7 @@ void replace_file(const char *temporary, const char *path);
 /* Replaces `path` likewise, with these bytes. */
 void write_file(const char *path, const void *data, size_t size);
 
+/* Or 0 if there is no such file. */
+int64_t file_bytes(const char *path);
+
 #endif

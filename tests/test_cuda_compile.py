@@ -183,7 +183,7 @@ def test_the_artifact_links_to_nothing_and_comes_out_the_same(compile_product, t
 
 def test_tuning_needs_a_gpu(compile_product, stand_in):
     stand_in.set(devices=0)
-    assert "no GPU here to time kernels on" in compile_product("-O3", "--no-cache").stderr
+    assert "there is no GPU here" in compile_product("-O3", "--no-cache").stderr
 
 
 def test_tuning_times_candidates_on_the_gpu(cli, compile_product, tmp_path, monkeypatch):

@@ -277,7 +277,6 @@ def test_keep_float_names_nodes_even_after_fusion(graph_text, patterns, rounding
         ({"quantize": "fp16", "keep_float": ["y", "firs?"]}, "'firs?' matches no node"),
         ({"keep_float": "y"}, "--keep-float needs --quantize"),
         ({"quantize": "fp8"}, "--quantize takes fp16|bf16"),
-        ({"quantize": "int8-weights"}, "not available"),
     ],
 )
 def test_wrong_options_are_refused(options, message):

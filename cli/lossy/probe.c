@@ -1,37 +1,11 @@
 #include "cli/lossy/probe.h"
 
-#include <unistd.h>
-
+#include "cli/lossy/copies.h"
 #include "cli/model.h"
 #include "ir/clone.h"
-#include "support/file.h"
 
 /* A context has room for its outputs twice over. Beyond this size each sample gets a new one instead. */
 enum { LARGE_OUTPUT_BYTES = 1 << 28 };
-
-typedef struct {
-    const Graph *graph;
-    Values outputs;
-    const char *artifact;
-} HostBuild;
-
-/* Without Winograd, whose weights take longer to transform than it would save on a few samples. */
-static void compile_copy(void *argument)
-{
-    const HostBuild *build = argument;
-    Graph *copy = clone_with_outputs(build->graph, build->outputs);
-    run_late_passes(copy, &(PipelineOptions){.level = 2});
-    generate_code(copy, &(CodegenOptions){.tuned_kernels = true, .reuse_memory = true}, build->artifact);
-}
-
-nnc_model *build_for_host(const Graph *graph, Values outputs)
-{
-    HostBuild build = {graph, outputs, temporary_file(NULL)};
-    run_apart(compile_copy, &build);
-    nnc_model *model = load_build(build.artifact, &(CompileOptions){0});
-    unlink(build.artifact);
-    return model;
-}
 
 typedef struct {
     Probe probe;
@@ -71,7 +45,7 @@ static void run_probe(const Probe *probe, const Graph *graph, Values values, con
     const SampleProbe *self = (const SampleProbe *)probe;
     if (!values.count)
         return;
-    nnc_model *model = build_for_host(graph, values);
+    nnc_model *model = build_for_host(clone_with_outputs(graph, values));
     Viewing viewing = {runner_open(model, self->pool), .view = view, .context = context};
     EACH (value, values)
         PUSH(viewing.tensors, (Tensor){value->dtype, .data = NEW(Blob)});

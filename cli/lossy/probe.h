@@ -3,11 +3,7 @@
 #define NNC_CLI_LOSSY_PROBE_H
 
 #include "cli/dataset.h"
-#include "cli/driver.h"
-
-/* Compiles and loads a copy of the graph whose outputs are these values, for this machine's processor
- * whatever the target. */
-nnc_model *build_for_host(const Graph *graph, Values outputs);
+#include "transforms/lossy/options.h"
 
 const Probe *probe_new(const Dataset *samples, nnc_pool *pool);
 

@@ -7,6 +7,7 @@
 
 #include "cli/timing.h"
 #include "codegen/tunable.h"
+#include "ir/clone.h"
 #include "runtime/observer.h"
 #include "support/file.h"
 #include "support/text.h"
@@ -37,11 +38,10 @@ static int64_t marked_kind(const Origin *origin, const Table *marks)
 
 Entrant build_entrant(const Course *course, const int *choices)
 {
-    Graph *graph = optimised_graph(course->path, course->options);
+    Graph *graph = clone_graph(course->graph);
     CodegenOptions codegen = codegen_options(course->options);
     Tunables tunables = find_tunables(graph, &codegen);
-    if (tunables.count != course->kind_of.count)
-        fail("%s has changed meanwhile", printable(course->path));
+    assert(tunables.count == course->kind_of.count);
     Table marks = {0};
     for (int i = 0; i < tunables.count; i++) {
         tunables.at[i].node->attributes.candidate = choices[course->kind_of.at[i]];

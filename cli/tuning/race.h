@@ -9,6 +9,7 @@
 /* The model. Its tunable nodes fall into kinds, each of one key. */
 typedef struct {
     const char *path;
+    const Graph *graph; /* after the passes; each build is of a copy */
     const CompileOptions *options;
     Integers kind_of; /* for each node that find_tunables gives */
     int kinds;

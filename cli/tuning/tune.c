@@ -15,7 +15,6 @@
 #include "cli/timing.h"
 #include "cli/tuning/race.h"
 #include "codegen/tunable.h"
-#include "runtime/machine.h"
 
 /* The relative error by which the tuned build's outputs may differ. Another order of a sum can tip a rounding
  * to a narrow type. */
@@ -217,26 +216,19 @@ static Conditions conditions_for(const CompileOptions *options)
     const char *gpu = options->cuda ? present_gpu(options->device).name : NULL;
     if (options->cuda)
         return (Conditions){gpu ? gpu : "", 1};
-    return (Conditions){format("%s (%s)", processor_name(), cpu_named(NULL).name),
-                        options->tuning.threads ? options->tuning.threads : nnc_default_threads()};
+    return (Conditions){format("%s (%s)", processor_name(), cpu_named(NULL).name), compile_threads(options)};
 }
 
 /* Finds out what the cache does not know. Returns NULL, or why that cannot be done. */
 static const char *settle(Tuner *tuner)
 {
-    if (tuner->course.options->cuda && !*tuner->conditions.processor)
-        return "there is no GPU here to time kernels on";
-    const char *cpu = tuner->course.options->cpu;
-    Cpu wanted = cpu_named(cpu);
-    if (!can_link_for(&wanted) || wanted.features & ~nnc_machine_features())
-        return format("this machine cannot run code for --cpu %s", printable(cpu));
+    const char *obstacle = obstacle_to_running(tuner->course.options);
+    if (obstacle)
+        return obstacle;
     if (!combine_winners(tuner) && (!untried_anywhere(tuner) || seconds_now() > tuner->deadline))
         return NULL;
-    bool silent = notes_are_silent();
     tuner->progress = progress_begin("tuning");
-    silence_notes(true); /* each import would repeat them */
     const char *failure = attempt_apart(measure, tuner);
-    silence_notes(silent);
     progress_end(tuner->progress);
     return failure;
 }
@@ -293,11 +285,10 @@ json_t *tune_graph(Graph *graph, const char *model, const CompileOptions *option
 {
     CompileOptions trial_options = *options;
     trial_options.emit = EMIT_SO;
-    trial_options.pipeline.print_after = (Strings){0};
     Tuner tuner = {
-        .course = {model, &trial_options},
+        .course = {model, graph, &trial_options},
         .conditions = conditions_for(options),
-        .tolerance = options->tf32 ? NARROW_TOLERANCE : TOLERANCE,
+        .tolerance = options->tf32 || options->pipeline.lossy.mode ? NARROW_TOLERANCE : TOLERANCE,
         .uses_cache = !options->no_cache,
         .start = seconds_now(),
     };

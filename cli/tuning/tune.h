@@ -6,7 +6,7 @@
 
 #include "cli/driver.h"
 
-/* Gives the nodes of `graph`, which is optimised_graph(model, options), the candidates that have won. If the
+/* Gives the nodes of `graph`, which has been through the passes, the candidates that have won. If the
  * model cannot be timed, says why and leaves it as it is. Returns a report, which the session owns. */
 json_t *tune_graph(Graph *graph, const char *model, const CompileOptions *options);
 

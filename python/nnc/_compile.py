@@ -13,6 +13,7 @@ import numpy as np
 
 from nnc._cuda import packaged_nvrtc
 from nnc._native import Error
+from nnc._samples import data_arguments
 
 _COMMAND = Path(__file__).with_name("nnc")
 _ERROR_PREFIX = "nnc: error: "
@@ -30,7 +31,10 @@ def compile(
 
     Keywords mirror the command's options: O=1, cpu="x86-64-v3", disable=["fuse"], dim={"seq": (1, 512)},
     shape={"x": [1, 3, "height", None]}, const={"k": 5}, keep_output=["logits"],
-    state={"past.*": "present.*"}, quantize="fp16", keep_float=["/head/*"].
+    state={"past.*": "present.*"}, quantize="int8", keep_float=["/head/*"], max_error={"cosine": 0.01}.
+
+    `calibrate` and `validate` take a path; an array, or a dict of them by input, to be split along the first
+    axis; or any iterable of samples, each an array or such a dict.
     """
     try:
         with tempfile.TemporaryDirectory(prefix="nnc-") as name:
@@ -79,6 +83,8 @@ def _flags(key: str, value: Any, folder: Path) -> Iterator[str]:
         return
     if key == "O":
         yield f"-O{value}"
+    elif key in ("calibrate", "validate"):
+        yield from (f"{option}={argument}" for argument in data_arguments(value, folder / key))
     elif value is True:
         yield option
     elif isinstance(value, Mapping):

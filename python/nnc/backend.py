@@ -45,7 +45,7 @@ class Backend(base.Backend):
         options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
         with tempfile.TemporaryDirectory(prefix="nnc-") as folder:
             artifact = Path(folder, "model.so")
-            nnc.compile(model, artifact, **options)
+            nnc.compile(model, artifact, **{"no_report": True, **options})
             return BackendRep(nnc.load(artifact, threads, device=number if kind == "CUDA" else None))
 
     @classmethod

@@ -119,7 +119,7 @@ bool convert_to_half(Graph *graph, const Lossy *how)
     if (how->mode != FP16 && how->mode != BFLOAT16)
         return false;
     remove_dead_nodes(graph);
-    Conversion conversion = {how->mode == FP16 ? F16 : BF16, choose_precision(graph, how->keep_float)};
+    Conversion conversion = {how->mode == FP16 ? F16 : BF16, choose_precision(graph, how)};
     Cursor saved = *cursor();
     walk_forwards(graph->body, count_holders, &conversion);
     walk_forwards(graph->body, convert_node, &conversion);

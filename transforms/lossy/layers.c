@@ -60,9 +60,10 @@ static void note_layer(Node *node, void *context)
     if (!is_layer(node))
         return;
     Layer layer = {node, source_name(node), stems_from(node, search->how->keep_float)};
-    while (table_get_name(&search->names, layer.name))
-        layer.name = format("%s#%d", layer.name, search->layers.count);
-    table_put_name(&search->names, layer.name, node);
+    /* Namesakes are numbered among themselves, so that other layers can come and go. */
+    for (int *namesakes; (namesakes = table_get_name(&search->names, layer.name));)
+        layer.name = format("%s#%d", layer.name, ++*namesakes);
+    table_put_name(&search->names, layer.name, NEW(int));
     EACH (name, search->how->kept_layers)
         layer.kept |= strcmp(name, layer.name) == 0;
     PUSH(search->layers, layer);

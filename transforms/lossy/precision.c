@@ -29,6 +29,7 @@ typedef struct {
     Magnitudes magnitudes;
     Table demands; /* by value */
     Strings keep_float;
+    Table kept_layers; /* by node */
 } Analysis;
 
 /* The fields of one node. */
@@ -233,7 +234,7 @@ static void choose_for_node(Node *node, void *context)
     }
     Value *result = node->results.at[0];
     Demand demand = *demand_in(&analysis->demands, result);
-    bool kept = stems_from(node, analysis->keep_float);
+    bool kept = stems_from(node, analysis->keep_float) || table_get(&analysis->kept_layers, node);
     demand.pinned |= kept;
     if (node->op == OP_RESHAPE) {
         demand_value(analysis, node->arguments.at[0], demand);
@@ -245,9 +246,13 @@ static void choose_for_node(Node *node, void *context)
         demand_fields(analysis, node, demand, kept);
 }
 
-Precision choose_precision(const Graph *graph, Strings keep_float)
+Precision choose_precision(const Graph *graph, const Lossy *how)
 {
-    Analysis analysis = {.magnitudes = estimate_magnitudes(graph), .keep_float = keep_float};
+    Analysis analysis = {.magnitudes = estimate_magnitudes(graph), .keep_float = how->keep_float};
+    Layers layers = find_layers(graph, how);
+    EACH (layer, layers)
+        if (layer.kept)
+            table_put(&analysis.kept_layers, layer.node, layer.node);
     EACH (output, graph->body->results) {
         bool carried = graph->outputs.at[output_at].role != PORT_ORDINARY;
         demand_value(&analysis, output, (Demand){carried ? EXACT : APPROXIMATE, .pinned = true});

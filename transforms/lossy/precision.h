@@ -5,14 +5,14 @@
 #ifndef NNC_TRANSFORMS_PRECISION_H
 #define NNC_TRANSFORMS_PRECISION_H
 
-#include "ir/graph.h"
+#include "transforms/lossy/options.h"
 
 typedef struct {
     Table rounding; /* the nodes that round their factors */
     Table narrow;   /* the values; a reshape is not among them, and follows its operand */
 } Precision;
 
-/* A node that stems from one whose name matches a pattern keeps float32, in all that it reads and writes. */
-Precision choose_precision(const Graph *graph, Strings keep_float);
+/* A kept layer, or a node that --keep-float names, keeps float32 in all that it reads and writes. */
+Precision choose_precision(const Graph *graph, const Lossy *how);
 
 #endif

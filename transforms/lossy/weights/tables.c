@@ -71,7 +71,7 @@ static void shrink_lookups(Node *node, void *shrinking)
 
 void shrink_tables(Graph *graph, const Lossy *how)
 {
-    Shrinking shrinking = {choose_precision(graph, how->keep_float)};
+    Shrinking shrinking = {choose_precision(graph, how)};
     Cursor saved = *cursor();
     walk_forwards(graph->body, shrink_lookups, &shrinking);
     *cursor() = saved;

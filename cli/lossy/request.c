@@ -1,0 +1,90 @@
+#include "cli/lossy/request.h"
+
+#include <string.h>
+
+#include "cli/report.h"
+
+typedef struct {
+    const char *name;
+    const char *blind, *calibrated, *on_gpu; /* for --quantize: without --calibrate, with it, and for CUDA */
+    const char *max_error;                   /* where there are samples */
+    bool without_winograd, compress;
+} Preset;
+
+/* Winograd rounds more than a direct convolution, and its weights take up to four times the space. No preset
+ * prunes: without training, the same error buys more size and speed from quantizing. */
+static const Preset presets[] = {
+    {"accuracy", .without_winograd = true},
+    {"balanced", "fp16", "int8", "fp16", "0.05"},
+    {"speed", "int8-dynamic", "int8", "fp16", "0.15"},
+    {"size", "int8-weights", "int8-weights", "int8-weights", "0.1", .without_winograd = true,
+     .compress = true},
+};
+
+static const Preset *preset_named(const char *name)
+{
+    for (int i = 0; i < LENGTH(presets); i++)
+        if (strcmp(presets[i].name, name) == 0)
+            return &presets[i];
+    usage_error("--preset takes accuracy|balanced|speed|size, not '%s'", printable(name));
+}
+
+static bool has_samples(const CompileOptions *options)
+{
+    return options->calibrate.count || options->validate.count;
+}
+
+static bool enables_winograd(const CompileOptions *options)
+{
+    EACH (name, options->pipeline.enabled)
+        if (strcmp(name, "fast-convolution") == 0)
+            return true;
+    return false;
+}
+
+const char *preset_flags(const CompileOptions *options)
+{
+    const Preset *preset = preset_named(options->preset);
+    const Lossy *how = &options->pipeline.lossy;
+    const char *mode = options->cuda              ? preset->on_gpu
+                       : options->calibrate.count ? preset->calibrated
+                                                  : preset->blind;
+    Text flags = {0};
+    if (mode && !how->mode && !how->shared_bits)
+        text_print(&flags, " --quantize %s", mode);
+    if (preset->max_error && has_samples(options) && !options->limits.count)
+        text_print(&flags, " --max-error %s", preset->max_error);
+    if (preset->without_winograd && !options->cuda && !enables_winograd(options))
+        text_print(&flags, " --disable fast-convolution");
+    return flags.size ? flags.bytes + 1 : "";
+}
+
+/* One that is given, of the options that only serve a lossy compile; or NULL. A preset may be given samples
+ * that it has no use for, so that one command serves all presets. */
+static const char *idle_option(const CompileOptions *options)
+{
+    if (options->pipeline.lossy.keep_float.count)
+        return "--keep-float";
+    if (options->limits.count)
+        return "--max-error";
+    if (options->preset || !has_samples(options))
+        return NULL;
+    return options->calibrate.count ? "--calibrate" : "--validate";
+}
+
+void check_lossy_options(const CompileOptions *options, bool shared)
+{
+    const Lossy *how = &options->pipeline.lossy;
+    if (!is_lossy(options)) {
+        if (!shared && idle_option(options))
+            usage_error("%s needs --quantize, --prune or --share-weights", idle_option(options));
+        return;
+    }
+    if (how->mode == INT8 && !options->calibrate.count)
+        usage_error("--quantize int8 needs typical inputs: give --calibrate DATA, or use --quantize "
+                    "int8-dynamic, which needs none");
+    if (how->shared_bits && how->mode && how->mode != FP16 && how->mode != BFLOAT16)
+        usage_error("--share-weights and --quantize with integers would both encode the weights: choose one");
+    if (options->limits.count && !has_samples(options))
+        usage_error("--max-error needs samples to measure on: give --validate DATA");
+}

@@ -1,0 +1,15 @@
+/* What the lossy options mean together: the flags that a preset adds, and which make no sense. */
+#ifndef NNC_CLI_LOSSY_REQUEST_H
+#define NNC_CLI_LOSSY_REQUEST_H
+
+#include "cli/driver.h"
+
+/* What the options' preset stands for, less the flags that others overrule. Fails if there is no such preset.
+ */
+const char *preset_flags(const CompileOptions *options);
+
+/* Refuses options that conflict or lack another. Unless they are `shared` with other variants, also those
+ * that would have no effect. */
+void check_lossy_options(const CompileOptions *options, bool shared);
+
+#endif

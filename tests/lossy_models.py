@@ -1,0 +1,46 @@
+"""Small models whose layers differ in how well they take rounding, and samples for them."""
+
+import numpy as np
+from onnx import numpy_helper
+from onnx_models import parse
+
+WIDTH, CLASSES = 64, 16
+LAYERS = ["first", "touchy", "third", "last"]
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def model_of(text, **weights):
+    """Each node is named after its first output."""
+    model = parse(text)
+    model.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in weights.items())
+    for node in model.graph.node:
+        node.name = node.output[0]
+    return model
+
+
+def classifier(batch="batch"):
+    """The layer `touchy` has huge weights for a unit that is always zero, which coarsen all its others."""
+    w1, w2, w3 = (noise(WIDTH, WIDTH, seed=seed) / 6 for seed in range(3))
+    w1[:, 0], w2[0] = 0, 12
+    text = f"""(float[{batch}, {WIDTH}] x) => (float[{batch}, {CLASSES}] last) {{
+        first = MatMul(x, w1)
+        a = Relu(first)
+        touchy = MatMul(a, w2)
+        b = Relu(touchy)
+        third = MatMul(b, w3)
+        c = Relu(third)
+        last = MatMul(c, w4)
+    }}"""
+    return model_of(text, w1=w1, w2=w2, w3=w3, w4=noise(WIDTH, CLASSES) / 8)
+
+
+def two_inputs():
+    text = f"""(float[batch, {WIDTH}] x, int64[batch] ids) => (float[batch, {CLASSES}] y) {{
+        row = Gather(table, ids)
+        sum = Add(x, row)
+        y = MatMul(sum, w)
+    }}"""
+    return model_of(text, table=noise(10, WIDTH), w=noise(WIDTH, CLASSES))

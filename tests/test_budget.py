@@ -1,0 +1,180 @@
+"""--max-error, presets, and the report that ends a lossy compile. NumPy checks every figure."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from lossy_models import LAYERS, WIDTH, classifier, noise
+
+import nnc
+
+X = noise(40, WIDTH)
+WEIGHTS = {"quantize": "int8-weights"}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NNC_VERIFY", "1")
+    onnx.save(classifier(), "model.onnx")
+    np.save("x.npy", X)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def exact(tmp_path_factory):
+    path = tmp_path_factory.mktemp("exact") / "model.so"
+    nnc.compile(classifier(), path)
+    return path
+
+
+def scores(path):
+    model = nnc.load(path)
+    return np.concatenate([model.run(None, {"x": x[None]})[0] for x in X]).astype("d")
+
+
+def errors(path, exact):
+    y, wanted, norm = scores(path), scores(exact), np.linalg.norm
+    return {
+        "l2": np.mean(norm(y - wanted, axis=1) / norm(wanted, axis=1)),
+        "channel-l2": np.max(norm(y - wanted, axis=0) / norm(wanted, axis=0)),
+        "cosine": 1 - np.mean(np.sum(y * wanted, axis=1) / norm(y, axis=1) / norm(wanted, axis=1)),
+        "top1": np.mean(y.argmax(1) != wanted.argmax(1)),
+    }
+
+
+def report(**options):
+    return nnc.compile("model.onnx", "model.so", **options)["lossy"]
+
+
+# The report.
+
+
+def test_the_report_agrees_with_numpy(exact):
+    lossy, found = report(**WEIGHTS, validate=X), errors("model.so", exact)
+    error = lossy["error"]
+    assert found["top1"] > 0
+    assert [
+        error["l2"],
+        error["channel_l2"],
+        1 - error["cosine_similarity"],
+        1 - error["top1_agreement"],
+    ] == (pytest.approx(list(found.values()), rel=1e-4))
+    assert (error["samples"], error["source"], error["on_target"]) == (40, "validate", True)
+    assert lossy["artifact_bytes"]["after"] == Path("model.so").stat().st_size
+    assert lossy["artifact_bytes"]["before"] == pytest.approx(exact.stat().st_size, abs=64)
+    assert all(lossy["latency"][which]["iterations"] >= 3 for which in ("before", "after"))
+    assert lossy["unmeasured"] == {}
+
+
+def test_a_worst_layer_has_the_error_of_rounding_it_alone(exact):
+    worst = report(**WEIGHTS, validate=X[:1])["worst_layers"]
+    assert (worst[0]["name"], sorted(layer["name"] for layer in worst)) == ("touchy", sorted(LAYERS))
+    for layer in worst[:2]:
+        others = [name for name in LAYERS if name != layer["name"]]
+        alone = report(**WEIGHTS, validate=X[:1], keep_float=others)
+        assert layer["error"] == pytest.approx(alone["error"]["l2"], rel=1e-3)
+
+
+def test_the_text_shows_the_same(cli):
+    arguments = ["compile", "model.onnx", "--quantize", "int8-weights", "--validate", "x.npy"]
+    text, error = cli(*arguments).stdout, json.loads(cli(*arguments, "--json").stdout)["lossy"]["error"]
+    assert f"l2 {error['l2']:.3g}, " in text
+    assert f"top-1 agreement {error['top1_agreement']:.1%}" in text
+    assert all(words in text for words in ["on 40 samples of --validate", " ms -> ", "touchy"])
+
+
+def test_without_samples_the_error_is_not_made_up(cli):
+    lossy = report(**WEIGHTS)
+    assert (lossy["error"], lossy["worst_layers"], lossy["latency"]["seeded_inputs"]) == (None, None, True)
+    assert "not measured: give samples" in cli("compile", "model.onnx", "--quantize=int8-weights").stdout
+
+
+@pytest.mark.skipif("avx512vl" in Path("/proc/cpuinfo").read_text(), reason="this machine runs every --cpu")
+def test_code_for_another_machine_is_not_timed():
+    lossy = report(**WEIGHTS, validate=X, cpu="x86-64-v4")
+    assert (lossy["latency"], lossy["error"]["on_target"]) == (None, False)
+    assert "cannot run code for --cpu x86-64-v4" in lossy["unmeasured"]["latency"]
+
+
+def test_a_large_error_gets_a_warning():
+    assert any("error is large" in text for text in report(quantize="int4-weights", validate=X)["warnings"])
+
+
+def test_measuring_leaves_the_artifact_as_it_is(cli):
+    flags = ["--quantize", "int8-weights", "--validate", "x.npy"]
+    cli("compile", "model.onnx", *flags, "-o", "measured.so")
+    assert cli("compile", "model.onnx", *flags, "-o", "quiet.so", "--quiet").stdout == ""
+    assert Path("measured.so").read_bytes() == Path("quiet.so").read_bytes()
+
+
+@pytest.mark.parametrize(("count", "samples", "source"), [(40, 8, "kept-apart"), (4, 4, "calibrate")])
+def test_a_fifth_of_the_calibration_samples_is_kept_apart(count, samples, source):
+    first, again = (report(**WEIGHTS, calibrate=X[:count])["error"] for _ in range(2))
+    assert (first["samples"], first["source"]) == (samples, source)
+    assert first == again
+
+
+# Budgets.
+
+
+@pytest.mark.parametrize(
+    ("metric", "most"), [("l2", 0.03), ("channel-l2", 0.04), ("cosine", 5e-4), ("top1", 0.03)]
+)
+def test_only_the_sensitive_layer_returns_to_float(exact, metric, most):
+    lossy = report(**WEIGHTS, validate=X, max_error={metric: most})
+    assert (lossy["budget"]["kept_layers"], lossy["budget"]["trials"]) == (["touchy"], 2)
+    assert errors("model.so", exact)[metric] <= most
+
+
+def test_a_budget_that_holds_changes_nothing():
+    budget = report(**WEIGHTS, validate=X, max_error=0.9)["budget"]
+    assert (budget["kept_layers"], budget["trials"]) == ([], 1)
+
+
+def test_all_limits_hold_together(exact):
+    lossy = report(**WEIGHTS, validate=X, max_error=[0.9, "cosine=5e-4"])
+    assert lossy["budget"]["limits"] == {"l2": 0.9, "cosine": 5e-4}
+    assert errors("model.so", exact)["cosine"] <= 5e-4
+
+
+def test_an_impossible_budget_leaves_the_earlier_file(cli, folder):
+    Path("model.so").write_text("earlier")
+    flags = ["--quantize", "int8-weights", "--validate", "x.npy", "--max-error", "1e-7", "--quiet"]
+    done = cli("compile", "model.onnx", *flags, status=3)
+    assert "--max-error l2=1e-07 cannot be met" in done.stderr
+    with pytest.raises(nnc.Error, match="cannot be met"):
+        report(**WEIGHTS, validate=X, max_error=1e-7)
+    assert (done.stdout, Path("model.so").read_text()) == ("", "earlier")
+    assert sorted(path.name for path in folder.iterdir()) == ["model.onnx", "model.so", "x.npy"]
+
+
+def test_other_commands_hold_to_the_budget_and_report_nothing(cli, exact):
+    flags = ["model.onnx", "--quantize", "int8-weights", "--validate", "x.npy", "--max-error"]
+    cli("run", *flags, "0.03", "--input", "x.npy", "-o", "y.npy")
+    assert 1e-4 < np.linalg.norm(np.load("y.npy") - scores(exact)) / np.linalg.norm(scores(exact)) < 0.03
+    cli("bench", *flags, "1e-7", status=3)
+    variants = ["--variant=-O2", "--variant=--quantize int8-weights --max-error 0.03"]
+    done = cli("compare", "model.onnx", "--validate=x.npy", *variants, "--iterations=1", "--json")
+    plain, small = json.loads(done.stdout)["variants"]
+    assert plain["error"] < 1e-5 < small["error"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--quantize int8", "--quantize int8 needs typical inputs"),
+        ("--quantize fp16 --max-error 0.1", "--max-error needs samples"),
+        ("--validate x.npy --max-error 0.1", "--max-error needs --quantize"),
+        ("--calibrate x.npy", "--calibrate needs --quantize"),
+        ("--quantize fp16 --max-error psnr=30", "--max-error takes an error"),
+        ("--quantize fp16 --max-error -1", "--max-error takes an error"),
+        ("--quantize fp16 --max-error nan", "--max-error takes an error"),
+        ("--quantize int8-weights --share-weights 4", "choose one"),
+        ("--preset best", "accuracy|balanced|speed|size"),
+    ],
+)
+def test_wrong_usage(cli, flags, message):
+    assert message in cli("compile", "model.onnx", *flags.split(), status=2).stderr
