@@ -26,7 +26,7 @@ CodegenOptions codegen_options(const CompileOptions *options)
                                                : OUTPUT_ARTIFACT,
     };
     PUSH(codegen.build, (Property){"compiler", "nnc " NNC_VERSION});
-    PUSH(codegen.build, (Property){"flags", options->flags ? options->flags : ""});
+    PUSH(codegen.build, (Property){"flags", options->record ? options->record : ""});
     return codegen;
 }
 

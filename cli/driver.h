@@ -26,7 +26,8 @@ typedef struct {
     const char *cpu;             /* NULL for native */
     bool cuda, tf32;
     const char *architectures; /* NULL for the default */
-    const char *flags;         /* the options as they were given, to be recorded in the artifact */
+    const char *flags;         /* the options as they were given */
+    const char *record;        /* the same for the artifact, which does not tell where samples lie */
     enum { EMIT_SO, EMIT_IR, EMIT_DOT, EMIT_LLVM, EMIT_ASM, EMIT_CUDA } emit;
     bool no_cache;
     bool reports; /* whether to measure what a lossy compile has cost */

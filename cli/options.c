@@ -349,9 +349,17 @@ static const char *quoted(const char *word)
     return format("'%s'", text_string(&text));
 }
 
-static void record_flag(CompileOptions *compile, const char *word)
+static const char *with_flag(const char *flags, const Option *option, const char *value)
 {
-    compile->flags = format("%s%s%s", compile->flags, *compile->flags ? " " : "", quoted(word));
+    return format("%s%s%s%s%s", flags, *flags ? " " : "", option->name, *value ? " " : "",
+                  *value ? quoted(value) : "");
+}
+
+static void record_flag(CompileOptions *compile, const Option *option, const char *value)
+{
+    bool is_path = *value && (strcmp(option->value, "DATA") == 0 || strcmp(option->value, "FILE") == 0);
+    compile->flags = with_flag(compile->flags, option, value);
+    compile->record = with_flag(compile->record, option, is_path ? option->value : value);
 }
 
 /* Applies the option at `position`, and returns how many arguments it took. */
@@ -369,11 +377,8 @@ static int apply_option(int commands, Strings arguments, int position, Options *
     if (option->value && !*value)
         usage_error("%s needs a value: %s", option->name, option->value);
     option->set(option, value, (char *)options + option->field);
-    if (option->commands == BUILD) {
-        record_flag(&options->compile, option->name);
-        if (option->value)
-            record_flag(&options->compile, value);
-    }
+    if (option->commands == BUILD)
+        record_flag(&options->compile, option, value);
     return 1 + takes_next;
 }
 
@@ -404,7 +409,7 @@ static void check_cuda_options(const CompileOptions *compile)
         usage_error("%s needs --target cuda", given);
 }
 
-/* Only the preset itself is recorded, since what it stands for depends on the other flags. */
+/* `flags` keeps only the preset itself, since a variant may add flags that change what it stands for. */
 static void expand_preset(Options *options)
 {
     CompileOptions *compile = &options->compile;
@@ -422,6 +427,7 @@ Options parse_options(int command, Strings arguments)
     Options options = {.compile = {.import.read_tensor = read_constant,
                                    .pipeline.level = 2,
                                    .flags = "",
+                                   .record = "",
                                    .device = -1,
                                    .tuning.seconds = 120},
                        .warmup = -1,

@@ -37,6 +37,34 @@ def classifier(batch="batch"):
     return model_of(text, w1=w1, w2=w2, w3=w3, w4=noise(WIDTH, CLASSES) / 8)
 
 
+def embedding():
+    """Each row of the table has a huge element that nothing reads, which coarsens the others."""
+    table, w1 = noise(100, WIDTH), noise(WIDTH, WIDTH) / 8
+    table[:, 0], w1[0] = 30, 0
+    text = f"""(int64[batch] ids) => (float[batch, {CLASSES}] last) {{
+        lookup = Gather(table, ids)
+        first = MatMul(lookup, w1)
+        a = Relu(first)
+        last = MatMul(a, w2)
+    }}"""
+    return model_of(text, table=table, w1=w1, w2=noise(WIDTH, CLASSES))
+
+
+def recurrent():
+    """A layer inside a loop, and an output that can be a state."""
+    text = f"""(float[1, {WIDTH}] x, float[1, {WIDTH}] past) => (float[1, {CLASSES}] last, float[1, {WIDTH}] present)
+        <int64 turns = {{3}}> {{
+        start = Add(x, past)
+        present = Loop(turns, "", start) <body = step (int64 i, bool go, float[1, {WIDTH}] h) => (bool on, float[1, {WIDTH}] next) {{
+            [inner] product = MatMul(h, w1)
+            next = Tanh(product)
+            on = Identity(go)
+        }}>
+        last = MatMul(present, w2)
+    }}"""
+    return model_of(text, w1=noise(WIDTH, WIDTH) ** 3 / 24, w2=noise(WIDTH, CLASSES))
+
+
 def two_inputs():
     text = f"""(float[batch, {WIDTH}] x, int64[batch] ids) => (float[batch, {CLASSES}] y) {{
         row = Gather(table, ids)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from lossy_models import LAYERS, WIDTH, classifier, noise
+from lossy_models import LAYERS, WIDTH, classifier, embedding, noise, recurrent
 
 import nnc
 
@@ -104,9 +104,9 @@ def test_a_large_error_gets_a_warning():
 
 
 def test_measuring_leaves_the_artifact_as_it_is(cli):
-    flags = ["--quantize", "int8-weights", "--validate", "x.npy"]
-    cli("compile", "model.onnx", *flags, "-o", "measured.so")
-    assert cli("compile", "model.onnx", *flags, "-o", "quiet.so", "--quiet").stdout == ""
+    nnc.compile("model.onnx", "measured.so", **WEIGHTS, validate=X)
+    flags = ["--quantize", "int8-weights", "--validate", "x.npy", "-o", "quiet.so", "--quiet"]
+    assert cli("compile", "model.onnx", *flags).stdout == ""
     assert Path("measured.so").read_bytes() == Path("quiet.so").read_bytes()
 
 
@@ -127,6 +127,19 @@ def test_only_the_sensitive_layer_returns_to_float(exact, metric, most):
     lossy = report(**WEIGHTS, validate=X, max_error={metric: most})
     assert (lossy["budget"]["kept_layers"], lossy["budget"]["trials"]) == (["touchy"], 2)
     assert errors("model.so", exact)[metric] <= most
+
+
+def test_an_embedding_table_can_return_to_float():
+    lossy = nnc.compile(embedding(), "model.so", **WEIGHTS, validate=np.arange(20), max_error=0.02)["lossy"]
+    assert lossy["budget"]["kept_layers"] == ["lookup"]
+    assert lossy["worst_layers"][0]["error"] > 0.04 > 0.02 > lossy["error"]["l2"] > 1e-3
+
+
+def test_a_layer_in_a_loop_of_a_model_with_state():
+    options = {"state": {"past": "present"}, "validate": {"x": X[:8]}, "max_error": 0.01}
+    lossy = nnc.compile(recurrent(), "model.so", **WEIGHTS, **options)["lossy"]
+    assert lossy["budget"]["kept_layers"] == ["inner"]
+    assert 1e-3 < lossy["error"]["l2"] <= 0.01
 
 
 def test_a_budget_that_holds_changes_nothing():

@@ -181,6 +181,17 @@ def test_the_artifact_links_to_nothing_and_comes_out_the_same(compile_product, t
     assert (tmp_path / "model.so").read_bytes() == first
 
 
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_the_report_says_where_it_was_measured(compile_product, stand_in, tmp_path, gpus):
+    stand_in.set(devices=gpus)
+    np.save(tmp_path / "x.npy", RANDOM.standard_normal((40, 192), np.float32))
+    flags = ["--quantize", "fp16", "--arch", "sm_90", "--validate", tmp_path / "x.npy", "--json"]
+    lossy = json.loads(compile_product(*flags).stdout)["lossy"]
+    assert 1e-5 < lossy["error"]["l2"] < 1e-3
+    assert (lossy["error"]["on_target"], lossy["latency"] is not None) == (bool(gpus), bool(gpus))
+    assert lossy["unmeasured"] == ({} if gpus else {"latency": "there is no GPU here"})
+
+
 def test_tuning_needs_a_gpu(compile_product, stand_in):
     stand_in.set(devices=0)
     assert "there is no GPU here" in compile_product("-O3", "--no-cache").stderr

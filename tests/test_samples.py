@@ -157,7 +157,7 @@ def test_missing_samples_are_refused(cli, path, words):
 @pytest.mark.parametrize(
     ("samples", "words"),
     [
-        ([X[:1], spoilt(np.nan)], "validate/1.npy: input 'x' holds NaN"),
+        ([X[:1], spoilt(np.nan)], "^validate/1.npy: input 'x' holds NaN"),
         (iter([]), "holds no samples"),
         ([{"x": object()}], "cannot compile"),
     ],

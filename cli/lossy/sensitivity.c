@@ -14,6 +14,8 @@
 #include "ir/rewrite.h"
 #include "support/text.h"
 #include "transforms/lossy/layers.h"
+#include "transforms/lossy/magnitudes.h"
+#include "transforms/walk.h"
 
 #define TWIN "(float twin)"
 #define CHOICE "(chosen layer)"
@@ -36,15 +38,27 @@ static Value *add_choice(Graph *graph)
     return choice;
 }
 
+/* A table stays float if a twin reads it, or a plain copy of its rows. So this one is its own, and scaled. */
+static Expr *read_own_table(Expr *load, void *chosen)
+{
+    if (!is_lookup(load) || load->dtype != F32)
+        return load;
+    const Blob *data = load->tensor->node->attributes.data;
+    Value *table = constant(load->dtype, load->tensor->shape, blob_view(data->data, data->size));
+    return ex_mul(ex_load(table, load_index(load)), ex_cast(F32, chosen));
+}
+
 static Value *add_twin(Node *node, void *context)
 {
     const Twinning *twinning = context;
     const int *number = table_get(&twinning->numbers, node);
     if (!number)
         return NULL;
-    Value *layer = node_finish(node_copy(node)), *twin = node_finish(node_copy(node));
-    twin->node->origin = cursor()->origin = origin_new(TWIN, "");
     Expr *chosen = ex_eq(field_of(twinning->choice).element, ex_integer(I32, *number));
+    Node *copy = node_copy(node);
+    rewrite_loads(copy, read_own_table, chosen);
+    Value *layer = node_finish(copy), *twin = node_finish(node_copy(node));
+    twin->node->origin = cursor()->origin = origin_new(TWIN, "");
     return map(layer->shape, ex_select(chosen, field_of(layer).element, field_of(twin).element));
 }
 
@@ -53,7 +67,7 @@ static Strings add_twins(Graph *graph, const Lossy *how)
 {
     Twinning twinning = {add_choice(graph)};
     Strings names = {0};
-    Layers layers = find_layers(graph, how);
+    Layers layers = find_layers_and_lookups(graph, how);
     EACH (layer, layers) {
         if (layer.kept)
             continue;

@@ -40,9 +40,8 @@ def compile(
         with tempfile.TemporaryDirectory(prefix="nnc-") as name:
             folder = Path(name)
             flags = [flag for key, value in options.items() for flag in _flags(key, value, folder)]
-            return _run(
-                [*flags, "-o", os.fspath(output), "--", _model_file(model, folder)], _environment(options)
-            )
+            arguments = [*flags, "-o", os.fspath(output), "--", _model_file(model, folder)]
+            return _run(arguments, _environment(options), folder)
     except (OSError, TypeError, ValueError) as problem:
         raise Error(f"cannot compile: {problem}") from problem
 
@@ -54,11 +53,11 @@ def _environment(options: Mapping[str, Any]) -> dict[str, str] | None:
     return {**os.environ, "NNC_NVRTC": nvrtc} if nvrtc else None
 
 
-def _run(arguments: list[str], environment: dict[str, str] | None) -> dict[str, Any]:
+def _run(arguments: list[str], environment: dict[str, str] | None, folder: Path) -> dict[str, Any]:
     done = subprocess.run(
         [_COMMAND, "compile", "--json", *arguments], capture_output=True, check=False, env=environment
     )
-    messages = done.stderr.decode(errors="backslashreplace")
+    messages = done.stderr.decode(errors="backslashreplace").replace(f"{folder}/", "")  # which will be gone
     if done.returncode < 0:
         raise Error(f"the compiler was ended by signal {-done.returncode}\n{messages}".strip())
     if done.returncode:

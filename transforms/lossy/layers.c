@@ -4,6 +4,7 @@
 
 #include "ir/rewrite.h"
 #include "support/text.h"
+#include "transforms/lossy/magnitudes.h"
 #include "transforms/views.h"
 #include "transforms/walk.h"
 
@@ -37,19 +38,40 @@ static bool is_layer(const Node *node)
            static_count(layer_weights(node).shape) > 0;
 }
 
-/* Fusion merges many source nodes into one, of which the product is the one that people know it by. */
+static Expr *note_lookup(Expr *load, void *found)
+{
+    *(bool *)found |= is_lookup(load) && load->dtype == F32;
+    return load;
+}
+
+static bool reads_table(const Node *node)
+{
+    bool found = false;
+    if (!is_layer(node) && !has_property(node, HAS_EFFECT))
+        rewrite_loads((Node *)node, note_lookup, &found); /* which changes nothing */
+    return found;
+}
+
+static bool is_principal(const Node *layer, const char *type)
+{
+    if (!is_layer(layer))
+        return strstr(type, "Gather");
+    return strstr(type, "Conv") || strstr(type, "MatMul") || strstr(type, "Gemm");
+}
+
+/* Fusion merges many source nodes into one, which people know by its product or its lookup. */
 static const char *source_name(const Node *layer)
 {
     Origins sources = origin_sources(layer->origin);
     EACH (source, sources)
-        if (*source->name &&
-            (strstr(source->type, "Conv") || strstr(source->type, "MatMul") || strstr(source->type, "Gemm")))
+        if (*source->name && is_principal(layer, source->type))
             return source->name;
     return sources.count && *sources.at[0]->name ? sources.at[0]->name : ops[layer->op].name;
 }
 
 typedef struct {
     const Lossy *how;
+    bool (*wants)(const Node *node);
     Layers layers;
     Table names;
 } Search;
@@ -57,7 +79,7 @@ typedef struct {
 static void note_layer(Node *node, void *context)
 {
     Search *search = context;
-    if (!is_layer(node))
+    if (!search->wants(node))
         return;
     Layer layer = {node, source_name(node), stems_from(node, search->how->keep_float)};
     /* Namesakes are numbered among themselves, so that other layers can come and go. */
@@ -71,7 +93,16 @@ static void note_layer(Node *node, void *context)
 
 Layers find_layers(const Graph *graph, const Lossy *how)
 {
-    Search search = {how};
+    Search search = {how, is_layer};
+    walk_forwards(graph->body, note_layer, &search);
+    return search.layers;
+}
+
+Layers find_layers_and_lookups(const Graph *graph, const Lossy *how)
+{
+    Search search = {how, is_layer};
+    walk_forwards(graph->body, note_layer, &search);
+    search.wants = reads_table;
     walk_forwards(graph->body, note_layer, &search);
     return search.layers;
 }

@@ -16,6 +16,9 @@ typedef LIST(Layer) Layers;
 /* In the order of the graph, inner regions included. */
 Layers find_layers(const Graph *graph, const Lossy *how);
 
+/* Those, and then the other nodes that read embedding tables, which can be kept by name as layers can. */
+Layers find_layers_and_lookups(const Graph *graph, const Lossy *how);
+
 /* The weights as a field of their own, without the batch axes of a matmul: [depth..., columns]. */
 Field layer_weights(const Node *layer);
 

@@ -249,7 +249,7 @@ static void choose_for_node(Node *node, void *context)
 Precision choose_precision(const Graph *graph, const Lossy *how)
 {
     Analysis analysis = {.magnitudes = estimate_magnitudes(graph), .keep_float = how->keep_float};
-    Layers layers = find_layers(graph, how);
+    Layers layers = find_layers_and_lookups(graph, how);
     EACH (layer, layers)
         if (layer.kept)
             table_put(&analysis.kept_layers, layer.node, layer.node);
