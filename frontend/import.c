@@ -239,7 +239,7 @@ Value *per_channel(Value *x, int rank)
     return reshape(x, shape);
 }
 
-Value *onto(ScalarOp op, Value *x, Value *y)
+Expr *load_onto(const Value *x, Value *y)
 {
     need_rank(y, 0, x->shape.rank, "the operand to broadcast");
     for (int axis = 0; axis < y->shape.rank; axis++) {
@@ -247,7 +247,12 @@ Value *onto(ScalarOp op, Value *x, Value *y)
         require(ex_or(ex_eq(size, target), ex_eq(size, ex_index(1))), "a size of {} does not broadcast to {}",
                 size, target);
     }
-    return map(x->shape, ex_binary(op, field_of(x).element, load_broadcast(y, x->shape)));
+    return load_broadcast(y, x->shape);
+}
+
+Value *onto(ScalarOp op, Value *x, Value *y)
+{
+    return map(x->shape, ex_binary(op, field_of(x).element, load_onto(x, y)));
 }
 
 Value *layer_at(Value *x, int axis, Expr *position)

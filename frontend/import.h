@@ -118,6 +118,7 @@ Value *as_matrix(Value *x, int axis);
 
 /* A binary operation in which only y may be broadcast. */
 Value *onto(ScalarOp op, Value *x, Value *y);
+Expr *load_onto(const Value *x, Value *y); /* the element of y that it would use */
 
 /* Whether an element is the minimum or maximum that was found. If it is NaN, so is the extreme. */
 Expr *attains(Expr *element, Expr *extreme);

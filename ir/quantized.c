@@ -34,14 +34,14 @@ bool is_dequantization(Expr *e, Quantized *x)
 
 Rounding rounding_to(DType dtype, Expr *steps, Expr *zero)
 {
-    return (Rounding){dtype, steps, ex_cast(F32, zero), (double)dtype_min(dtype), (double)dtype_max(dtype)};
+    return (Rounding){dtype, steps, ex_cast(steps->dtype, zero), (double)dtype_min(dtype), (double)dtype_max(dtype)};
 }
 
 Expr *ex_quantize(Rounding how)
 {
     Expr *shifted = ex_add(ex_unary(ROUND, how.steps), how.zero);
-    return ex_cast(how.dtype,
-                   ex_cast(I32, ex_clamp(shifted, ex_number(F32, how.low), ex_number(F32, how.high))));
+    Expr *low = ex_number(shifted->dtype, how.low), *high = ex_number(shifted->dtype, how.high);
+    return ex_cast(how.dtype, ex_cast(I32, ex_clamp(shifted, low, high)));
 }
 
 static bool is_bounded_by(const Expr *e, ScalarOp op)

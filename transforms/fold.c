@@ -1,8 +1,13 @@
-/* Constant folding, within a budget: a small model must not become a large artifact, or a slow compile. */
+/* Constant folding, within a budget: a small model must not become a large artifact, or a slow compile.
+ *
+ * Quantized weights stay quantized. The map that dequantizes them is not computed, but written into the
+ * fields that read it. */
 #include "ir/evaluate.h"
+#include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "transforms/passes.h"
 #include "transforms/views.h"
+#include "transforms/walk.h"
 
 /* In elements: what any node may produce and visit, and what each element of its operands adds to that. */
 enum { FREE_SIZE = 1 << 16, SIZE_PER_ELEMENT = 4 };
@@ -36,10 +41,56 @@ static bool is_affordable(const Node *node)
            work(node) <= FREE_WORK + WORK_PER_ELEMENT * given;
 }
 
+static bool is_matrix(Shape shape)
+{
+    int long_axes = 0;
+    for (int axis = 0; axis < shape.rank; axis++)
+        long_axes += shape.at[axis]->low > 1;
+    return long_axes > 1;
+}
+
+/* Vectors are biases and gains, which are too small to matter. */
+static bool dequantizes_weights(const Node *node)
+{
+    if (node->op != OP_MAP || !can_evaluate(node))
+        return false;
+    Field result = node->fields.at[RESULT];
+    Expr *e = result.element;
+    while (e->op == CAST && (is_half(e->dtype) || is_half(e->args[0]->dtype)))
+        e = e->args[0];
+    Quantized x;
+    return is_dequantization(e, &x) && is_plain_load(x.stored) && is_matrix(result.shape) &&
+           is_matrix(x.stored->tensor->shape);
+}
+
+static Expr *dequantize_in_place(Expr *load, void *node)
+{
+    const Node *source = before_reshapes(load->tensor)->node;
+    if (!dequantizes_weights(source))
+        return load;
+    ((Node *)node)->origin = origin_merge(((Node *)node)->origin, source->origin);
+    return element_behind(load);
+}
+
+static bool reads_quantized_weights(const Node *node)
+{
+    EACH (operand, node->operands)
+        if (has_property(node, COMPUTES) && dequantizes_weights(before_reshapes(operand)->node))
+            return true;
+    return false;
+}
+
 static Value *fold_node(Node *node, void *unused)
 {
     (void)unused;
-    return can_evaluate(node) && is_affordable(node) ? evaluate_node(node) : NULL;
+    if (reads_quantized_weights(node)) {
+        node = node_copy(node);
+        rewrite_loads(node, dequantize_in_place, node);
+        node_finish(node);
+    }
+    if (can_evaluate(node) && is_affordable(node) && !dequantizes_weights(node))
+        return evaluate_node(node);
+    return node->placed ? NULL : node->results.at[0];
 }
 
 void fold_constants(Graph *graph)

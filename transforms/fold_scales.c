@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/evaluate.h"
+#include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "support/table.h"
 #include "transforms/passes.h"
@@ -31,6 +32,9 @@ static bool has_constant_weights(const Node *node)
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || has_epilogue(node) || !is_float(acc_type(node)))
         return false;
     Field weights = node->fields.at[RIGHT];
+    Expr *narrow = narrow_load(weights.element);
+    if (narrow && is_integer(narrow->dtype))
+        return false; /* they would no longer be quantized */
     return ex_uses(weights.element, LOAD) && is_fixed(weights.element, batch_axes(node)) &&
            static_count(shape_range(weights.shape, batch_axes(node), weights.shape.rank)) > 0;
 }

@@ -63,12 +63,11 @@ static bool all_in_order(Exprs loads, Shape shape)
     return true;
 }
 
-/* A map that only widens a tensor of 16 bits belongs in its readers' loads, so that the tensor stays narrow.
- */
+/* A map that only widens or dequantizes belongs in its readers' loads, so that the tensor stays narrow. */
 static bool only_widens(const Node *map)
 {
-    Expr *e = map->fields.at[RESULT].element;
-    return is_widened_load(e) && is_plain_load(e->args[0]);
+    Expr *load = load_behind_widening(map->fields.at[RESULT].element);
+    return load && is_plain_load(load);
 }
 
 static bool may_join_producer(const Node *map)
@@ -252,7 +251,7 @@ static uint64_t matrix_variables(const Inlining *in)
 
 static bool suits_factor(const Inlining *in, Expr *element)
 {
-    element = is_widened_load(element) ? element->args[0] : element;
+    element = load_behind_widening(element) ? load_behind_widening(element) : element;
     bool may_pad = in->consumer->op == OP_CONV && in->field == LEFT &&
                    !ex_uses(in->consumer->fields.at[LEFT].element, GUARD);
     if (in->consumer->op == OP_ATTENTION && in->field == VALUES && is_plain_load(element))

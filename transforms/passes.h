@@ -15,6 +15,8 @@ void fuse_maps(Graph *graph);
 void merge_projections(Graph *graph);
 void absorb_shuffles(Graph *graph);
 void remove_dead_code(Graph *graph);
+void multiply_integers(Graph *graph);
+void join_quantizations(Graph *graph);
 void schedule_nodes(Graph *graph);
 
 /* Unlike the others, these change numbers. They are in lossy/. */

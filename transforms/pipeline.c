@@ -32,6 +32,8 @@ const Pass passes[] = {
      .change = narrow_weights},
     {"half", 0, "With --quantize fp16 or bf16: store weights and activations in 16 bits",
      .change = convert_to_half},
+    {"integer-products", 2, "Multiply quantized factors as integers, and scale the sums", multiply_integers},
+    {"requantize", 2, "Keep activations integers from one quantization to the next", join_quantizations},
     {"schedule", 2, "Order nodes so that few bytes are alive at once", schedule_nodes},
     {"tuned-kernels", 1, "Generate tiled, vectorised kernels in place of plain loops", NULL},
     {"reuse-memory", 1, "Let tensors that are not alive together share memory", NULL},

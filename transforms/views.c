@@ -1,5 +1,6 @@
 #include "transforms/views.h"
 
+#include "ir/quantized.h"
 #include "ir/rewrite.h"
 
 /* Limits on composing views, which keep the work for each node constant. */
@@ -24,6 +25,25 @@ bool is_view(const Node *node)
 bool is_widened_load(const Expr *e)
 {
     return e->op == CAST && e->args[0]->op == LOAD && is_half(e->args[0]->dtype);
+}
+
+static bool is_parameter_of(Expr *parameter, const Expr *load)
+{
+    while (parameter && parameter->op == CAST)
+        parameter = parameter->args[0];
+    return !parameter || is_constant(parameter) ||
+           (is_plain_load(parameter) &&
+            2 * likely_count(parameter->tensor->shape) <= likely_count(load->tensor->shape));
+}
+
+Expr *load_behind_widening(Expr *e)
+{
+    if (is_widened_load(e))
+        return e->args[0];
+    Quantized x;
+    bool widens =
+        is_dequantization(e, &x) && is_parameter_of(x.zero, x.stored) && is_parameter_of(x.scale, x.stored);
+    return widens ? x.stored : NULL;
 }
 
 Expr *see_through_views(Expr *load, const Origin **origin)

@@ -11,6 +11,9 @@ bool is_view(const Node *node);
 /* Whether `e` is f32 of a load of F16 or BF16, which is all that a product of those types reads. */
 bool is_widened_load(const Expr *e);
 
+/* The load that `e` only widens like that or dequantizes, by parameters that are small beside it; or NULL. */
+Expr *load_behind_widening(Expr *e);
+
 /* The same element, loaded from behind as many views as possible. A reshape is crossed only on the way to a
  * view, and only if the result is strided. The views' origins are merged into `origin`. */
 Expr *see_through_views(Expr *load, const Origin **origin);

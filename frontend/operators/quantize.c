@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "frontend/window.h"
+#include "ir/quantized.h"
 
 static bool is_single(const Value *x)
 {
@@ -18,26 +19,26 @@ static Value *along(Value *parameter, int64_t axis, int rank)
     return per_channel(parameter, rank + 1 - checked_axis(axis, rank));
 }
 
-/* Repeats each element of the parameter for a block of x. */
-static Value *by_block(const Import *in, Value *parameter, const Value *x)
+/* The element of the parameter for each block of x. */
+static Expr *by_block(const Import *in, Value *parameter, const Value *x)
 {
     int rank = x->shape.rank, axis = attr_axis(in, "axis", 1, rank);
     Expr *block = ex_index(attr_positive(in, "block_size", 0));
     Shape blocks = shape_with(x->shape, axis, ex_ceildiv(x->shape.at[axis], block));
     parameter = with_shape(parameter, blocks, "a scale or zero point for blocks");
     Index at = index_over(x->shape);
-    return map(x->shape, ex_load(parameter, shape_with(at, axis, ex_floordiv(at.at[axis], block))));
+    return ex_load(parameter, shape_with(at, axis, ex_floordiv(at.at[axis], block)));
 }
 
-/* Input k of QuantizeLinear or DequantizeLinear, ready to broadcast; or NULL. */
-static Value *parameter_input(const Import *in, int k)
+/* Input k of QuantizeLinear or DequantizeLinear, for each element of the first; or NULL. */
+static Expr *parameter_input(const Import *in, int k)
 {
     if (!has_input(in, k))
         return NULL;
     Value *x = input(in, 0), *parameter = input(in, k);
     return attr_int(in, "block_size", 0) && !is_single(parameter)
                ? by_block(in, parameter, x)
-               : along(parameter, attr_int(in, "axis", 1), x->shape.rank);
+               : load_onto(x, along(parameter, attr_int(in, "axis", 1), x->shape.rank));
 }
 
 /* These attributes use 0 for none. */
@@ -46,23 +47,32 @@ static DType optional_dtype(const Import *in, const char *name, DType fallback)
     return attr_int(in, name, 0) ? attr_dtype(in, name, NO_TYPE) : fallback;
 }
 
-/* x - zero, in a type that holds it. `zero` may be NULL. */
-static Value *centred(Value *x, Value *zero)
+/* The zero point and the scale may be NULL. Integers stay integers until they are scaled. */
+static Value *dequantized(Value *x, Expr *zero, Expr *scale)
 {
-    DType wide = is_float(x->dtype) ? F32 : I32;
-    return zero ? onto(SUB, cast(wide, x), cast(wide, zero)) : cast(wide, x);
+    DType wide = is_float(x->dtype) || (zero && is_float(zero->dtype)) ? F32 : I32;
+    zero = zero ? ex_cast(wide, zero) : ex_number(wide, 0);
+    return map(x->shape, ex_dequantize((Quantized){field_of(x).element, zero, scale}));
 }
 
-/* Stores a number of steps from the zero point: rounds, with ties to even, then shifts, then saturates. */
+static Value *centred(Value *x, Value *zero)
+{
+    return dequantized(x, zero ? load_onto(x, zero) : NULL, NULL);
+}
+
+/* Stores a number of steps from the zero point, in the type of that. */
+static Value *stored_at(const Import *in, Value *steps, Expr *zero)
+{
+    Expr *element = field_of(steps).element;
+    if (!is_float(zero->dtype))
+        return map(steps->shape, ex_quantize(rounding_to(zero->dtype, element, zero)));
+    Value *shifted = map(steps->shape, ex_add(element, ex_cast(steps->dtype, zero)));
+    return apply_operator(in, "CastLike", VALUES_OF(shifted, scalar(ex_number(zero->dtype, 0))));
+}
+
 static Value *stored(const Import *in, Value *steps, Value *zero)
 {
-    DType dtype = zero->dtype;
-    Value *shift = cast(steps->dtype, zero);
-    if (is_float(dtype))
-        return apply_operator(in, "CastLike", VALUES_OF(onto(ADD, steps, shift), zero));
-    Value *low = scalar_like(steps, (double)dtype_min(dtype));
-    Value *high = scalar_like(steps, (double)dtype_max(dtype));
-    return cast(dtype, cast(I32, clamp(onto(ADD, unary(ROUND, steps), shift), low, high)));
+    return stored_at(in, steps, load_onto(steps, zero));
 }
 
 static Value *quantize_linear(Import *in)
@@ -71,25 +81,27 @@ static Value *quantize_linear(Import *in)
     DType given = input(in, 1)->dtype;
     DType precision = optional_dtype(in, "precision", is_float(given) && given != F8E8M0 ? given : F32);
     DType dtype = optional_dtype(in, "output_dtype", has_input(in, 2) ? input(in, 2)->dtype : U8);
-    Value *zero = has_input(in, 2) ? parameter_input(in, 2) : scalar(ex_number(dtype, 0));
+    Expr *zero = has_input(in, 2) ? parameter_input(in, 2) : ex_number(dtype, 0);
     if (zero->dtype != dtype)
         fail("output_dtype is %s, but the zero point is %s", dtype_name(dtype), dtype_name(zero->dtype));
-    return stored(in, widen(onto(DIV, cast(precision, x), cast(precision, parameter_input(in, 1)))), zero);
+    Expr *scale = ex_cast(precision, parameter_input(in, 1));
+    Value *steps = map(x->shape, ex_div(ex_cast(precision, field_of(x).element), scale));
+    return stored_at(in, widen(steps), zero);
 }
 
 static Value *dequantize_linear(Import *in)
 {
     DType dtype = optional_dtype(in, "output_dtype", input(in, 1)->dtype);
-    Value *steps = cast(F32, centred(input(in, 0), parameter_input(in, 2)));
-    return cast(dtype, onto(MUL, steps, cast(F32, parameter_input(in, 1))));
+    Expr *zero = parameter_input(in, 2);
+    return cast(dtype, dequantized(input(in, 0), zero, ex_cast(F32, parameter_input(in, 1))));
 }
 
 typedef struct {
     Value *bytes, *scale, *zero;
-} Quantized;
+} Spread;
 
 /* Spreads the range of x, which is made to include 0, over a byte. If it is only 0, the scale is 1. */
-static Quantized spread(const Import *in, Value *x)
+static Spread spread(const Import *in, Value *x)
 {
     Value *nought = scalar_like(x, 0);
     Axes all = axes_from(0, x->shape.rank);
@@ -98,12 +110,12 @@ static Quantized spread(const Import *in, Value *x)
     Value *step = divide(sub(high, low), scalar_like(x, UINT8_MAX));
     Value *scale = where(binary(EQ, low, high), scalar_like(x, 1), step);
     Value *zero = stored(in, divide(unary(NEG, low), scale), scalar(ex_integer(U8, 0)));
-    return (Quantized){stored(in, divide(x, scale), zero), scale, zero};
+    return (Spread){stored(in, divide(x, scale), zero), scale, zero};
 }
 
 static Value *dynamic_quantize_linear(Import *in)
 {
-    Quantized y = spread(in, input(in, 0));
+    Spread y = spread(in, input(in, 0));
     set_output(in, 1, y.scale);
     set_output(in, 2, y.zero);
     return y.bytes;
@@ -207,7 +219,7 @@ static Value *matmul_integer_to_float(Import *in)
 
 static Value *dynamic_quantize_matmul(Import *in)
 {
-    Quantized a = spread(in, input(in, 0));
+    Spread a = spread(in, input(in, 0));
     return real_sums(in, centred_product(in, centred(a.bytes, a.zero), 1, 3), a.scale, 2, 4);
 }
 
@@ -243,7 +255,7 @@ static Value *unpacked(Value *bytes, int bits, Shape shape, Expr *padded)
     Index at = index_over(shape);
     Expr *byte = ex_load(bytes, shape_with(at, 1, ex_floordiv(at.at[1], per_byte)));
     Expr *shift = ex_cast(U8, ex_mul(ex_mod(at.at[1], per_byte), ex_index(bits)));
-    return map(shape, ex_binary(AND, ex_binary(SHR, byte, shift), ex_integer(U8, (1 << bits) - 1)));
+    return map(shape, ex_cast(bits == 2 ? U2 : bits == 4 ? U4 : U8, ex_binary(SHR, byte, shift)));
 }
 
 /* Floats times a transposed matrix that is quantized in blocks. `accuracy_level` only permits less accuracy.
@@ -261,8 +273,8 @@ static Value *matmul_nbits(Import *in)
     Expr *block = ex_index(attr_positive(in, "block_size", 0)), *count = ex_ceildiv(shape.at[1], block);
     Shape blocks = shape_with(shape, 1, count);
 
-    Value *steps = cast(F32, unpacked(input(in, WEIGHTS), bits, shape, ex_mul(count, block)));
-    Value *zeros = has_input(in, ZEROS) ? input(in, ZEROS) : map(blocks, ex_number(F32, 1 << (bits - 1)));
+    Value *steps = unpacked(input(in, WEIGHTS), bits, shape, ex_mul(count, block));
+    Value *zeros = has_input(in, ZEROS) ? input(in, ZEROS) : map(blocks, ex_integer(steps->dtype, 1 << (bits - 1)));
     zeros = is_float(zeros->dtype) ? reshape(zeros, blocks) : unpacked(zeros, bits, blocks, count);
     Value *weights =
         apply_operator(in, "DequantizeLinear", VALUES_OF(steps, reshape(input(in, SCALES), blocks), zeros));
