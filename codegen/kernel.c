@@ -150,6 +150,20 @@ Expr *shuffle_lanes(Kernel *k, Expr *first, Expr *second, Expr *source)
     return local;
 }
 
+Expr *load_words(Kernel *k, Expr *first, int lanes)
+{
+    Expr *local = new_local(k, I32, lanes);
+    write_statement(&k->code, (Stmt){STMT_WORDS, local, lower(k, first)});
+    return local;
+}
+
+Expr *dot(Kernel *k, StmtKind kind, Expr *sum, Expr *a, Expr *b)
+{
+    Expr *local = new_local(k, I32, sum->lanes > b->lanes ? sum->lanes : b->lanes);
+    write_statement(&k->code, (Stmt){kind, local, .arguments = EXPRS_OF(sum, a, b)});
+    return local;
+}
+
 void prefetch(Kernel *k, Expr *element)
 {
     write_statement(&k->code, (Stmt){STMT_PREFETCH, .value = lower(k, element)});

@@ -71,6 +71,8 @@ void let_together(Kernel *k, Expr **values, int count);
 void set(Kernel *k, Expr *target, Expr *value);
 Expr *across(Kernel *k, ScalarOp combine, Expr *vector);
 Expr *shuffle_lanes(Kernel *k, Expr *first, Expr *second, Expr *source); /* see STMT_SHUFFLE */
+Expr *load_words(Kernel *k, Expr *first, int lanes);                     /* see STMT_WORDS */
+Expr *dot(Kernel *k, StmtKind kind, Expr *sum, Expr *a, Expr *b);        /* see STMT_DOT_UNSIGNED */
 void prefetch(Kernel *k, Expr *element);
 void report_failure(Kernel *k, Expr *message, Expr *first, Expr *second);
 

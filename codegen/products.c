@@ -1,15 +1,24 @@
 #include "codegen/products.h"
 
+#include "ir/build.h"
 #include "ir/evaluate.h"
+
+static bool is_empty(const Node *node)
+{
+    EACH (field, node->fields)
+        if (is_number(element_count(field.shape), 0))
+            return true;
+    return false;
+}
 
 bool suits_tuned_kernel(const Node *node)
 {
-    if (node->op == OP_CONCAT)
-        return true;
-    EACH (field, node->fields)
-        if (is_number(element_count(field.shape), 0))
-            return false;
-    return acc_type(node) == F32;
+    return node->op == OP_CONCAT || (acc_type(node) == F32 && !is_empty(node));
+}
+
+bool is_integer_product(const Node *node)
+{
+    return (node->op == OP_MATMUL || node->op == OP_CONV) && acc_type(node) == I32 && !is_empty(node);
 }
 
 int own_batch_rank(Field right)
@@ -37,6 +46,26 @@ int64_t fewest_rows(Expr *rows)
 Expr *filters_per_group(const Node *conv)
 {
     return ex_floordiv(shape_last(conv->fields.at[RIGHT].shape), ex_index(conv->attributes.groups));
+}
+
+bool is_centred_factor(const Node *product, int factor, Quantized *x)
+{
+    Field field = product->fields.at[factor];
+    bool is_conv = product->op == OP_CONV;
+    Expr *element = is_conv && factor == LEFT ? inside_padding(field.element) : field.element;
+    return is_dequantization(element, x) && !x->scale && is_whole_zero_point(*x) &&
+           !(x->zero->variables & depth_variables(product, factor));
+}
+
+bool is_constant_within(Field field, int64_t low, int64_t high)
+{
+    for (int axis = 0; axis < field.shape.rank; axis++)
+        if (!depends_on(field.element, index_over(field.shape).at[axis]))
+            field.shape.at[axis] = ex_index(1);
+    Expr *e = field.element;
+    Expr *within = ex_and(ex_le(ex_integer(e->dtype, low), e), ex_le(e, ex_integer(e->dtype, high)));
+    Value *all = reduce_terms(AND, NO_AXES, field.shape, within);
+    return can_evaluate(all->node) && *(const uint8_t *)evaluate_node(all->node)->node->attributes.data->data;
 }
 
 bool only_drops_nan(Expr *weight)

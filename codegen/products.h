@@ -2,10 +2,13 @@
 #ifndef NNC_CODEGEN_PRODUCTS_H
 #define NNC_CODEGEN_PRODUCTS_H
 
-#include "ir/graph.h"
+#include "ir/quantized.h"
 
 /* Whether a named operation is a concat, or is on F32 and not empty. */
 bool suits_tuned_kernel(const Node *node);
+
+/* Whether it is a matmul or a conv on I32, and not empty. */
+bool is_integer_product(const Node *node);
 
 /* The batch axes that B does not depend on, from the last one back, are only more rows. */
 int own_batch_rank(Field right);
@@ -15,6 +18,13 @@ Shape row_axes(const Node *matmul);
 int64_t fewest_rows(Expr *rows);
 
 Expr *filters_per_group(const Node *conv);
+
+/* Whether a factor of an I32 product is i32(x) - zero inside any padding, where x is a load of 8 bits or
+ * fewer and the zero point lies in its range and is the same all along the depth. */
+bool is_centred_factor(const Node *product, int factor, Quantized *x);
+
+/* Whether the field is made of constants, and all its elements lie within these bounds. */
+bool is_constant_within(Field field, int64_t low, int64_t high);
 
 /* Exporters replace the NaN weights of a wholly masked row with 0. A row has none or only such weights. */
 bool only_drops_nan(Expr *weight);

@@ -29,7 +29,14 @@ typedef enum {
     STMT_SHUFFLE,  /* target = for each lane, lane `value` of the two arguments laid end to end */
     STMT_ACROSS,   /* target = the lanes of value, combined */
     STMT_PREFETCH, /* the READ `value` will be wanted later; it may be out of range */
-    STMT_FAIL,     /* reports arguments (message, detail, detail) and returns */
+    STMT_WORDS,    /* target = the I32 words, one a lane, that begin at the READ `value`, aligned or not */
+    /* Each of these sets the target to the first argument plus products of the parts of the other two. All
+     * are I32 words, and the last has signed parts. */
+    STMT_DOT_UNSIGNED, /* of their four bytes, the second's being unsigned */
+    STMT_DOT_SIGNED,   /* likewise, all signed */
+    STMT_DOT_HALVES,   /* of their two signed halves */
+    STMT_DOT_PAIRS,    /* as DOT_UNSIGNED, but each half has a sum of its own, which must fit in it */
+    STMT_FAIL,         /* reports arguments (message, detail, detail) and returns */
     /* On the host only, the services of nnc_abi_call. Each returns from the program if it fails. */
     STMT_RESERVE, /* target = reserve(block, bytes, keep) */
     STMT_OUTPUT,  /* target = output(index, shape...) */

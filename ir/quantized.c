@@ -32,9 +32,28 @@ bool is_dequantization(Expr *e, Quantized *x)
     return x->stored->op == LOAD && is_byte_integer(x->stored->dtype) && ex_dequantize(*x) == e;
 }
 
+bool is_whole_zero_point(Quantized x)
+{
+    DType stored = x.stored->dtype;
+    if (x.zero->dtype != I32)
+        return false;
+    if (is_constant(x.zero))
+        return x.zero->constant.i >= dtype_min(stored) && x.zero->constant.i <= dtype_max(stored);
+    return x.zero->op == CAST && x.zero->args[0]->dtype == dtype_info(stored)->arithmetic;
+}
+
+uint64_t depth_variables(const Node *product, int factor)
+{
+    uint64_t last = UINT64_C(1) << (product->fields.at[RESULT].shape.rank - 1);
+    if (product->op == OP_CONV)
+        return factor == LEFT ? UINT64_MAX : ~last;
+    return factor == LEFT ? last : last >> 1;
+}
+
 Rounding rounding_to(DType dtype, Expr *steps, Expr *zero)
 {
-    return (Rounding){dtype, steps, ex_cast(steps->dtype, zero), (double)dtype_min(dtype), (double)dtype_max(dtype)};
+    return (Rounding){dtype, steps, ex_cast(steps->dtype, zero), (double)dtype_min(dtype),
+                      (double)dtype_max(dtype)};
 }
 
 Expr *ex_quantize(Rounding how)

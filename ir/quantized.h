@@ -20,6 +20,13 @@ Expr *ex_dequantize(Quantized x);
 /* Whether `e` has that form, where what is stored is a load of an integer of 8 bits or fewer. */
 bool is_dequantization(Expr *e, Quantized *x);
 
+/* Whether the zero point is an integer that could itself be stored. */
+bool is_whole_zero_point(Quantized x);
+
+/* As bits, the variables of a matmul's or conv's factor that its zero point and scale must not have if they
+ * are to be applied to the sums. The others are variables of the result too. */
+uint64_t depth_variables(const Node *product, int factor);
+
 /* A number of steps from the zero point as an integer: rounded with ties to even, shifted and saturated. */
 typedef struct {
     DType dtype; /* of 16 bits or fewer */

@@ -65,6 +65,9 @@ typedef struct {
 /* Each stands for the whole level of the x86-64 psABI, including the operating system's support. */
 enum { NNC_ABI_X86_64_V2 = 1 << 0, NNC_ABI_X86_64_V3 = 1 << 1, NNC_ABI_X86_64_V4 = 1 << 2 };
 
+/* Sums of products of bytes, which no level includes. */
+enum { NNC_ABI_X86_64_AVX_VNNI = 1 << 3, NNC_ABI_X86_64_AVX512_VNNI = 1 << 4, NNC_ABI_ARM_DOTPROD = 1 << 5 };
+
 /* The model's code for one kind of processor. */
 typedef struct {
     nnc_abi_address entry; /* nnc_abi_entry */

@@ -47,6 +47,17 @@ static Capabilities read_capabilities(void)
     return has;
 }
 
+static uint64_t extensions_of(uint64_t levels_present)
+{
+    enum { AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 };
+    unsigned last_subleaf = 0, first = 0, second = 0, unused;
+    __get_cpuid_count(7, 0, &last_subleaf, &unused, &first, &unused);
+    if (last_subleaf >= 1)
+        __get_cpuid_count(7, 1, &second, &unused, &unused, &unused);
+    return (levels_present & NNC_ABI_X86_64_V4 && first & AVX512_VNNI ? NNC_ABI_X86_64_AVX512_VNNI : 0) |
+           (levels_present & NNC_ABI_X86_64_V3 && second & AVX_VNNI ? NNC_ABI_X86_64_AVX_VNNI : 0);
+}
+
 uint64_t nnc_machine_features(void)
 {
     Capabilities has = read_capabilities();
@@ -58,14 +69,16 @@ uint64_t nnc_machine_features(void)
             break;
         features |= levels[i].feature;
     }
-    return features;
+    return features | extensions_of(features);
 }
 
 #else
 
+#include <sys/auxv.h>
+
 uint64_t nnc_machine_features(void)
 {
-    return 0;
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? NNC_ABI_ARM_DOTPROD : 0;
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <time.h>
 
-/* The NNC_ABI_X86_64_* levels that this machine supports. */
+/* The NNC_ABI_X86_64_* or NNC_ABI_ARM_* features that this machine supports. */
 uint64_t nnc_machine_features(void);
 
 /* The whole cores (at least one) that the cgroup's CPU quota allows, or INT_MAX if there is no quota. `root`

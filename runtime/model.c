@@ -13,10 +13,13 @@ _Static_assert(NNC_UNKNOWN == NNC_ABI_UNBOUNDED,
 
 static const char *name_of_missing(uint64_t features)
 {
-    return features & NNC_ABI_X86_64_V2   ? "x86-64-v2 (SSE4.2)"
-           : features & NNC_ABI_X86_64_V3 ? "x86-64-v3 (AVX2 and FMA)"
-           : features & NNC_ABI_X86_64_V4 ? "x86-64-v4 (AVX-512)"
-                                          : "features that this runtime does not know";
+    return features & NNC_ABI_X86_64_V2            ? "x86-64-v2 (SSE4.2)"
+           : features & NNC_ABI_X86_64_V3          ? "x86-64-v3 (AVX2 and FMA)"
+           : features & NNC_ABI_X86_64_V4          ? "x86-64-v4 (AVX-512)"
+           : features & NNC_ABI_X86_64_AVX_VNNI    ? "AVX-VNNI"
+           : features & NNC_ABI_X86_64_AVX512_VNNI ? "AVX-512 VNNI"
+           : features & NNC_ABI_ARM_DOTPROD        ? "the dot-product extension"
+                                                   : "features that this runtime does not know";
 }
 
 static nnc_status no_such_path(const nnc_abi_descriptor *descriptor, const char *wanted)

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "ir/build.h"
+#include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "support/table.h"
 #include "transforms/passes.h"
@@ -153,9 +154,12 @@ static void inline_operands(Node *node, void *policy)
 
 /* 1. Chains. */
 
+/* A chain ends at a quantization, so that bytes are what its producer stores. */
 static bool continues_chain(const Inlining *in)
 {
-    return in->consumer->op == OP_MAP && in->operand->node->op == OP_MAP && in->operand->uses == 1 &&
+    const Node *producer = in->operand->node;
+    return in->consumer->op == OP_MAP && producer->op == OP_MAP && in->operand->uses == 1 &&
+           !is_quantization(producer->fields.at[RESULT].element, &(Rounding){0}) &&
            may_join_producer(in->consumer) && all_in_order(in->loads, in->consumer->fields.at[RESULT].shape);
 }
 

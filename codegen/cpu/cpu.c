@@ -23,21 +23,97 @@ typedef struct {
 static const InstructionSet sets[] = {
     {"",
      "x86-64 core2 k8",
-     {NULL, X86, "x86-64", NULL, 0, 4, 16, false, false, 256 * KIB, {{2, 4}, {3, 2}, {6, 1}}}},
+     {NULL,
+      X86,
+      "x86-64",
+      NULL,
+      0,
+      4,
+      16,
+      false,
+      false,
+      256 * KIB,
+      {{2, 4}, {3, 2}, {6, 1}},
+      BYTES_WIDENED,
+      {{3, 2}, {3, 2}, {6, 1}}}},
     {"cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3",
      "x86-64-v2 nehalem westmere sandybridge ivybridge silvermont goldmont tremont btver2",
-     {NULL, X86, "x86-64-v2", NULL, V2, 4, 16, false, true, 256 * KIB, {{2, 4}, {3, 2}, {6, 1}}}},
+     {NULL,
+      X86,
+      "x86-64-v2",
+      NULL,
+      V2,
+      4,
+      16,
+      false,
+      true,
+      256 * KIB,
+      {{2, 4}, {3, 2}, {6, 1}},
+      BYTES_IN_PAIRS,
+      {{3, 2}, {3, 2}, {5, 1}}}},
     {"avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave",
      "x86-64-v3 haswell broadwell skylake alderlake raptorlake meteorlake sierraforest znver1 znver2 znver3",
-     {NULL, X86, "x86-64-v3", NULL, V3, 8, 16, true, true, 512 * KIB, {{6, 2}, {4, 3}, {8, 1}}}},
+     {NULL,
+      X86,
+      "x86-64-v3",
+      NULL,
+      V3,
+      8,
+      16,
+      true,
+      true,
+      512 * KIB,
+      {{6, 2}, {4, 3}, {8, 1}},
+      BYTES_IN_PAIRS,
+      {{3, 2}, {3, 2}, {6, 1}}}},
     {"avx512f avx512bw avx512cd avx512dq avx512vl",
      "x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server tigerlake sapphirerapids "
      "emeraldrapids graniterapids znver4 znver5",
-     {NULL, X86, "x86-64-v4", NULL, V4, 16, 32, true, true, 1024 * KIB, {{6, 4}, {8, 3}, {8, 2}}}},
+     {NULL,
+      X86,
+      "x86-64-v4",
+      NULL,
+      V4,
+      16,
+      32,
+      true,
+      true,
+      1024 * KIB,
+      {{6, 4}, {8, 3}, {8, 2}},
+      BYTES_IN_PAIRS,
+      {{6, 2}, {4, 3}, {8, 1}}}},
     {"neon",
      "cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a78 cortex-x1 neoverse-n1 "
      "neoverse-n2 neoverse-v1 neoverse-v2 ampere1",
-     {NULL, ARM, "generic", NULL, 0, 4, 32, true, true, 512 * KIB, {{5, 4}, {7, 3}, {8, 2}}}},
+     {NULL,
+      ARM,
+      "generic",
+      NULL,
+      0,
+      4,
+      32,
+      true,
+      true,
+      512 * KIB,
+      {{5, 4}, {7, 3}, {8, 2}},
+      BYTES_WIDENED,
+      {{3, 4}, {4, 3}, {6, 2}}}},
+};
+
+/* With one of these, a step of an integer product is one instruction, as a float one is. */
+static const struct {
+    const char *baseline, *name;
+    uint64_t feature;
+    ByteProducts bytes;
+    const char *processors;
+} extensions[] = {
+    {"x86-64-v3", "avxvnni", NNC_ABI_X86_64_AVX_VNNI, BYTES_UNSIGNED,
+     "alderlake raptorlake meteorlake sierraforest"},
+    {"x86-64-v4", "avx512vnni", NNC_ABI_X86_64_AVX512_VNNI, BYTES_UNSIGNED,
+     "cascadelake cooperlake icelake-client icelake-server tigerlake sapphirerapids emeraldrapids "
+     "graniterapids znver4 znver5"},
+    {"generic", "dotprod", NNC_ABI_ARM_DOTPROD, BYTES_SIGNED,
+     "cortex-a55 cortex-a76 cortex-a78 cortex-x1 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 ampere1"},
 };
 
 static bool lists(const char *words, const char *word)
@@ -67,6 +143,24 @@ static bool has_features(const char *present, const char *needs)
     return true;
 }
 
+/* `present` has this machine's features; without it, the processor's name decides. */
+static Cpu extended(Cpu cpu, const char *present)
+{
+    for (int i = 0; i < LENGTH(extensions); i++) {
+        if (strcmp(cpu.baseline, extensions[i].baseline) == 0 &&
+            (present ? has_features(present, extensions[i].name)
+                     : lists(extensions[i].processors, cpu.name))) {
+            cpu.extension = extensions[i].name;
+            cpu.features |= extensions[i].feature;
+            cpu.bytes = extensions[i].bytes;
+            memcpy(cpu.byte_tiles, cpu.tiles, sizeof cpu.tiles);
+        }
+    }
+    cpu.instruction = cpu.bytes;
+    cpu.register_lanes = cpu.lanes;
+    return cpu;
+}
+
 static Cpu native_cpu(void)
 {
     const char *triple = take_message(LLVMGetDefaultTargetTriple());
@@ -78,7 +172,19 @@ static Cpu native_cpu(void)
         level++;
     Cpu cpu = sets[level].cpu;
     cpu.name = cpu.tuning = take_message(LLVMGetHostCPUName());
-    return cpu;
+    return extended(cpu, present);
+}
+
+bool is_arm(const Cpu *cpu)
+{
+    return strcmp(cpu->triple, ARM) == 0;
+}
+
+/* For four terms in each lane, floats take four instructions with a fused multiply-add and else eight. Bytes
+ * take about six if they must be widened, and at most three otherwise. */
+bool integer_products_pay(const Cpu *cpu)
+{
+    return cpu->bytes != BYTES_WIDENED || !cpu->has_fma;
 }
 
 bool can_link_for(const Cpu *cpu)
@@ -93,6 +199,8 @@ Cpu cpu_tiled_like(Cpu cpu, const char *name)
     cpu.registers = other.registers;
     cpu.cache_bytes = other.cache_bytes;
     memcpy(cpu.tiles, other.tiles, sizeof cpu.tiles);
+    cpu.bytes = other.bytes;
+    memcpy(cpu.byte_tiles, other.byte_tiles, sizeof cpu.byte_tiles);
     return cpu;
 }
 
@@ -106,7 +214,7 @@ Cpu cpu_named(const char *name)
             Cpu cpu = sets[level].cpu;
             cpu.name = name;
             cpu.tuning = strcmp(name, cpu.baseline) == 0 ? "generic" : name;
-            return cpu;
+            return extended(cpu, NULL);
         }
         text_print(&known, " %s", sets[level].processors);
     }

@@ -11,6 +11,14 @@ typedef struct {
 
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8, TILE_SHAPES = 3 };
 
+/* The best instruction for sums of products of bytes. */
+typedef enum {
+    BYTES_WIDENED,  /* none: they become 16 bits first */
+    BYTES_IN_PAIRS, /* pmaddubsw: unsigned by signed, into 16 bits that saturate */
+    BYTES_UNSIGNED, /* vpdpbusd: unsigned by signed, into 32 bits */
+    BYTES_SIGNED,   /* sdot: signed by signed, into 32 bits */
+} ByteProducts;
+
 typedef struct {
     const char *name; /* the processor that was asked for */
     const char *triple;
@@ -22,6 +30,12 @@ typedef struct {
     bool has_fma, has_rounding;
     int cache_bytes;              /* of one core's second level */
     TileShape tiles[TILE_SHAPES]; /* for products, best first */
+    ByteProducts bytes;
+    TileShape byte_tiles[TILE_SHAPES];
+    const char *extension; /* LLVM's name for what the code may use beyond the baseline, or NULL */
+    /* As `bytes` and `lanes`, but never those of another processor that it is tiled like. */
+    ByteProducts instruction;
+    int register_lanes;
 } Cpu;
 
 /* By LLVM's name; NULL and "native" are this machine's. Fails with the names it knows. */
@@ -30,6 +44,11 @@ Cpu cpu_named(const char *name);
 /* `cpu` with the vector width and tiles of another. LLVM splits vectors that are too wide, so kernels for
  * an instruction set can be run where it is missing. */
 Cpu cpu_tiled_like(Cpu cpu, const char *name);
+
+/* Whether an integer product takes fewer instructions than a float one. */
+bool integer_products_pay(const Cpu *cpu);
+
+bool is_arm(const Cpu *cpu);
 
 /* Otherwise its code can only be listed. */
 bool can_link_for(const Cpu *cpu);

@@ -47,6 +47,8 @@ static bool is_zero_padded(const Expr *e)
 
 static Field channels_last(Field field, Expr *load)
 {
+    Quantized x;
+    load = is_dequantization(load, &x) ? x.stored : load;
     return is_contiguous_load(field, load) ? field : field_of(precompute(map(field.shape, field.element)));
 }
 
@@ -56,8 +58,42 @@ Value *prepare_depthwise(const Node *node)
     copy->attributes.algorithm = CONV_DEPTHWISE;
     Field x = node->fields.at[LEFT], w = node->fields.at[RIGHT];
     copy->fields.at[LEFT] = channels_last(x, is_zero_padded(x.element) ? x.element->args[1] : x.element);
-    copy->fields.at[RIGHT] = channels_last(w, w.element);
+    copy->fields.at[RIGHT] =
+        is_contiguous_load(w, w.element) ? w : field_of(precompute(map(w.shape, w.element)));
     return node_finish(copy);
+}
+
+static Expr *use_float_sum(Expr *e, void *context)
+{
+    enum { EXACT = 1 << 24 };
+    Expr *sum = ex_cast(I32, ex_acc(F32)), *inner = e->op == CAST && e->dtype == F32 ? e->args[0] : NULL;
+    if (inner == sum)
+        return ex_acc(F32);
+    if (inner && inner->op == ADD && inner->args[0] == sum && !ex_uses(inner->args[1], ACC) &&
+        is_constant_within((Field){*(Shape *)context, inner->args[1]}, -EXACT, EXACT))
+        return ex_add(ex_acc(F32), ex_cast(F32, inner->args[1]));
+    return e;
+}
+
+/* A float holds these short sums exactly, and each byte that is converted serves several multiply-adds. */
+Node *as_float_depthwise(const Node *node)
+{
+    enum { MOST_TERMS = (1 << 24) / (UINT8_MAX * UINT8_MAX) };
+    Quantized x;
+    if (ex_mul(element_count(window_of(node)), group_depth(node))->high > MOST_TERMS ||
+        !is_centred_factor(node, LEFT, &x) ||
+        !(is_centred_factor(node, RIGHT, &x) ||
+          is_constant_within(node->fields.at[RIGHT], -UINT8_MAX, UINT8_MAX)))
+        return NULL;
+    Node *copy = node_copy(node);
+    Field *fields = copy->fields.at;
+    for (int factor = LEFT; factor <= RIGHT; factor++) {
+        Expr *e = fields[factor].element;
+        fields[factor].element = in_padding_of(e, ex_cast(F32, inside_padding(e)), ex_number(F32, 0));
+    }
+    Expr *epilogue = ex_replace(fields[RESULT].element, ex_acc(I32), ex_cast(I32, ex_acc(F32)));
+    fields[RESULT].element = ex_rewrite(epilogue, OP_BIT(ACC), use_float_sum, &fields[RESULT].shape);
+    return node_finish(copy)->node;
 }
 
 /* The parts of a conjunction that do, or that do not, depend on either variable. */

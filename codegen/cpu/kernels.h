@@ -9,8 +9,8 @@
 /* Up to this many rows, each is done alone with wide vectors: a tile would mostly repeat them. */
 enum { FEW_ROWS = 2 };
 
-/* A prepared conv's `algorithm`. */
-enum { CONV_DIRECT, CONV_SKIPPING, CONV_WINOGRAD, CONV_DEPTHWISE, CONV_DEPTH_FIRST };
+/* A prepared product's `algorithm`. */
+enum { CONV_DIRECT, CONV_SKIPPING, CONV_WINOGRAD, CONV_DEPTHWISE, CONV_DEPTH_FIRST, BYTES, FLIPPED_BYTES };
 
 /* operands.c. What these build is computed now if it is constant, and otherwise at run time. */
 
@@ -28,10 +28,17 @@ Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed);
 bool is_copied_at_run_time(Field field, const Cpu *cpu); /* by that, even for one row */
 
 /* product.c */
+Cpu tiled_for(const Node *product, Cpu cpu); /* with the tiles for its type as `tiles` */
 Value *prepare_matmul(const Node *node, const Cpu *cpu);
 Kernels matmul_kernels(const Node *node, const Cpu *cpu);
 Value *prepare_conv(const Node *node, const Cpu *cpu);
 Kernels conv_kernels(const Node *node, const Cpu *cpu);
+
+/* integers.c: products of I32. */
+Value *prepare_integer_product(const Node *node, const Cpu *cpu); /* NULL unless its factors are bytes */
+bool multiplies_bytes(const Node *prepared);
+/* From the product that the prepared node's fields describe byte by byte. `group` is a conv's, else 0. */
+Product as_byte_product(Kernel *k, const Node *node, Product product, Expr *group, const Cpu *cpu);
 
 /* padding.c */
 double share_of_work(const Node *node);   /* that is left of a conv if it skips padding; 1 if it should not */
@@ -52,6 +59,7 @@ Node *as_planar_conv(const Node *node, const Cpu *cpu);
 /* depthwise.c */
 bool is_depthwise(const Node *node, const Cpu *cpu);
 Value *prepare_depthwise(const Node *node);
+Node *as_float_depthwise(const Node *node); /* of one on bytes, with the same results; or NULL */
 Kernel *depthwise_kernel(const Node *node, const Cpu *cpu);
 
 /* depth_first.c */

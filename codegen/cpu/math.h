@@ -13,4 +13,7 @@ Expr *exp_of_nonpositive(Expr *x);
 /* Replaces FLOOR, CEIL and ROUND, for processors that have no instruction for them. */
 Expr *expand_rounding(Expr *e);
 
+/* Replaces quantizations with a form that gives the same integers without a saturating conversion. */
+Expr *expand_quantizations(Expr *e);
+
 #endif

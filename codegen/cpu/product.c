@@ -15,14 +15,15 @@ typedef struct {
     Product product;
 } Products;
 
-typedef Products Describe(Kernel *k, const Node *node);
+typedef Products Describe(Kernel *k, const Node *node, const Cpu *cpu);
 
 typedef struct {
     Kernel *k;
     const Cpu *cpu;
     Index batch;
     Product product;
-    Expr *rows, *columns, *depth, *panels;
+    Expr *rows, *columns, *panels;
+    Expr *depth; /* in floats or words */
     TileShape shape;
     int fewest_tiles; /* that it should be fast for */
 } Schedule;
@@ -30,12 +31,12 @@ typedef struct {
 static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cpu, Describe *describe)
 {
     Kernel *k = kernel_new(name);
-    Products products = describe(k, node);
+    Products products = describe(k, node, cpu);
     Schedule s = {k, cpu, products.batch, lower_product(k, products.product)};
     Shape extents = extents_of(TUPLE(s.product.row, s.product.column));
     s.rows = extents.at[0];
     s.columns = extents.at[1];
-    s.depth = element_count(extents_of(shape_join(s.product.taps, s.product.depth)));
+    s.depth = element_count(extents_of(shape_join(s.product.taps, whole_depth(&s.product))));
     s.shape = choose_tile(cpu, s.columns);
     s.panels = ex_ceildiv(s.columns, ex_index((int64_t)s.shape.vectors * cpu->lanes));
     return s;
@@ -73,7 +74,8 @@ static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, Expr *ti
     int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes;
     Product current =
         instantiate_product(s->product, TUPLE(s->product.column), TUPLE(ex_times(panel, width)));
-    return share_of_next(&current, s->depth->low * width, tile, tiles, s->fewest_tiles);
+    int64_t elements = s->depth->low * width * (int64_t)sizeof(float) / dtype_bytes(current.b->dtype);
+    return share_of_next(&current, elements, tile, tiles, s->fewest_tiles);
 }
 
 /* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
@@ -147,12 +149,21 @@ static int tallest_own_tile(const Node *node, const Schedule *s)
     return !is_constant(s->rows) && is_in_loop(node) && s->shape.rows > 3 ? s->shape.rows - 2 : 1;
 }
 
+Cpu tiled_for(const Node *node, Cpu cpu)
+{
+    for (int i = 0; multiplies_bytes(node) && i < TILE_SHAPES; i++)
+        cpu.tiles[i] = cpu.byte_tiles[i];
+    return cpu;
+}
+
 /* A matmul's rows may be one token or thousands, so there is a kernel for each range in which another is
  * best. */
 static Kernels product_kernels(const char *name, const Node *node, const Cpu *cpu, Describe *describe,
                                int64_t row_bytes)
 {
     Kernels kernels = {0};
+    const Cpu own = tiled_for(node, *cpu);
+    cpu = &own;
     Schedule s = begin_schedule(name, node, cpu, describe);
     Expr *left = ex_bool(true); /* for the kernels to come */
     int tallest = tallest_own_tile(node, &s);
@@ -184,16 +195,21 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *cp
     return kernels;
 }
 
+static int64_t element_bytes(const Node *node)
+{
+    return multiplies_bytes(node) ? 1 : sizeof(float);
+}
+
 static Product finish_product(const Node *node, Product product, Index index)
 {
     product.place = result_place(node, index);
-    product.value = result_value(node, index, ex_acc(F32));
+    product.value = field_at(node->fields.at[RESULT], index);
     return product;
 }
 
 /* Matmul. */
 
-static Products describe_matmul(Kernel *k, const Node *node)
+static Products describe_matmul(Kernel *k, const Node *node, const Cpu *cpu)
 {
     Field left = node->fields.at[LEFT], right = node->fields.at[RIGHT];
     int last = left.shape.rank - 1;
@@ -204,7 +220,9 @@ static Products describe_matmul(Kernel *k, const Node *node)
     Index index = shape_append(shape_join(batch, unflatten(product.row, row_axes(node))), product.column);
     product.a = field_at(left, shape_with(index, last, v.at[2]));
     product.b = field_at(right, shape_with(index, last - 1, v.at[2]));
-    return (Products){batch, finish_product(node, product, index)};
+    product = finish_product(node, product, index);
+    return (Products){batch,
+                      multiplies_bytes(node) ? as_byte_product(k, node, product, ex_index(0), cpu) : product};
 }
 
 /* The processor for which each panel is one vector wide, and so each vector of a tile a stream of its own. */
@@ -230,13 +248,13 @@ Value *prepare_matmul(const Node *node, const Cpu *cpu)
 
 Kernels matmul_kernels(const Node *node, const Cpu *cpu)
 {
-    int64_t row_bytes = likely_value(shape_last(node->fields.at[LEFT].shape)) * (int64_t)sizeof(float);
+    int64_t row_bytes = likely_value(shape_last(node->fields.at[LEFT].shape)) * element_bytes(node);
     return product_kernels("matmul", node, cpu, describe_matmul, row_bytes);
 }
 
 /* Convolution. */
 
-static Products describe_conv(Kernel *k, const Node *node)
+static Products describe_conv(Kernel *k, const Node *node, const Cpu *cpu)
 {
     Shape shape = node->fields.at[RESULT].shape, pixels = shape_range(shape, 0, shape.rank - 1);
     Index v = new_variables(
@@ -252,7 +270,9 @@ static Products describe_conv(Kernel *k, const Node *node)
         product.taps = shape_range(product.depth, 0, shape.rank - 2);
         product.depth = TUPLE(shape_last(product.depth));
     }
-    return (Products){TUPLE(v.at[0]), finish_product(node, product, index)};
+    product = finish_product(node, product, index);
+    return (Products){TUPLE(v.at[0]),
+                      multiplies_bytes(node) ? as_byte_product(k, node, product, v.at[0], cpu) : product};
 }
 
 Value *prepare_conv(const Node *node, const Cpu *cpu)
@@ -271,7 +291,7 @@ Kernels conv_kernels(const Node *node, const Cpu *cpu)
 {
     /* Windows overlap, so a pixel brings in only what the strides skip. */
     Shape weights = node->fields.at[RIGHT].shape;
-    int64_t row_bytes = likely_value(weights.at[weights.rank - 2]) * (int64_t)sizeof(float);
+    int64_t row_bytes = likely_value(weights.at[weights.rank - 2]) * element_bytes(node);
     for (int axis = 0; axis < weights.rank - 2; axis++) {
         int64_t window = likely_value(weights.at[axis]), stride = node->attributes.strides[axis];
         row_bytes *= window < stride ? window : stride;

@@ -35,6 +35,28 @@ static Value *prepare_convolution(const Node *node, const CpuTarget *target)
     return size ? prepare_winograd(node, &target->cpu, size) : prepare_conv(node, &target->cpu);
 }
 
+/* Without fusion, a factor's bytes lie behind the maps that centre, transpose and pad them. */
+static Node *with_factors_inlined(const Node *node)
+{
+    Node *copy = node_copy(node);
+    for (int factor = LEFT; factor <= RIGHT; factor++) {
+        Expr **e = &copy->fields.at[factor].element;
+        for (Expr *before = NULL; before != *e && inside_padding(*e)->op == LOAD;) {
+            before = *e;
+            *e = in_padding_of(*e, look_through(inside_padding(*e)), ex_integer(I32, 0));
+        }
+    }
+    return copy;
+}
+
+static Value *prepare_integers(const Node *node, const CpuTarget *target)
+{
+    node = with_factors_inlined(node);
+    Node *in_floats =
+        node->op == OP_CONV && is_depthwise(node, &target->cpu) ? as_float_depthwise(node) : NULL;
+    return in_floats ? prepare_convolution(in_floats, target) : prepare_integer_product(node, &target->cpu);
+}
+
 static Value *prepare_node(Node *node, void *context)
 {
     const CpuTarget own = target_for(node, context), *target = &own;
@@ -44,6 +66,9 @@ static Value *prepare_node(Node *node, void *context)
         return split_reduction(node);
     if (!has_property(node, NAMED))
         return NULL;
+    Value *on_bytes = target->tuned && is_integer_product(node) ? prepare_integers(node, target) : NULL;
+    if (on_bytes)
+        return on_bytes;
     if (!target->tuned || !suits_tuned_kernel(node))
         return expand(node);
     switch (node->op) {

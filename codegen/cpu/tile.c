@@ -29,6 +29,10 @@ Product instantiate_product(Product product, Index variables, Index values)
     product.place = instantiate(product.place, variables, values);
     product.value = instantiate(product.value, variables, values);
     product.present = product.present ? instantiate(product.present, variables, values) : NULL;
+    if (product.bytes.excess.first) {
+        product.bytes.excess.first = instantiate(product.bytes.excess.first, variables, values);
+        product.bytes.excess.end = instantiate(product.bytes.excess.end, variables, values);
+    }
     return product;
 }
 
@@ -111,46 +115,46 @@ bool begin_columns(Kernel *k, Expr *columns, int vectors, int lanes, Expr *panel
     return begin_if(k, variant == 0 ? is_whole : ex_not(is_whole));
 }
 
-typedef struct {
-    Kernel *k;
-    const Product *product;
-    Rows rows;
-    Columns columns;
-    Expr *a[MAX_TILE_ROWS], *b[MAX_TILE_VECTORS]; /* of the depth alone */
-    Expr *sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
-} Tile;
-
 static Expr *column_vector(const Tile *tile, int vector)
 {
     return ex_add(ex_plus(tile->columns.first, (int64_t)vector * tile->columns.lanes),
                   lane(tile->columns.lanes));
 }
 
-static Index origin_of(Index variables)
+Index origin_of(Index variables)
 {
     for (int axis = 0; axis < variables.rank; axis++)
         variables.at[axis] = ex_index(0);
     return variables;
 }
 
+Index whole_depth(const Product *product)
+{
+    return product->bytes.word ? shape_append(product->depth, product->bytes.word) : product->depth;
+}
+
 /* Where rows are not evenly spaced, each one's start is worked out once, before the sum. */
 static void locate_rows(Tile *tile)
 {
     const Product *product = tile->product;
-    Expr *position = product->a->args[0],
-         *start = instantiate(position, product->depth, origin_of(product->depth));
+    Index depth = whole_depth(product);
+    Expr *position = product->a->args[0], *start = instantiate(position, depth, origin_of(depth));
     Expr *first = NULL;
     for (int r = 0; r < tile->rows.count; r++) {
         Expr *own = instantiate(start, TUPLE(product->row), TUPLE(tile->rows.at[r]));
         first = first ? first : own;
         if (!is_constant(ex_sub(own, first)))
             own = let(tile->k, own);
-        tile->a[r] = ex_read(F32, (int)product->a->id, ex_add(own, ex_sub(position, start)));
+        tile->a[r] = ex_read(product->a->dtype, (int)product->a->id, ex_add(own, ex_sub(position, start)));
     }
 }
 
 static void write_step(const Tile *tile, Index at)
 {
+    if (tile->product->bytes.word) {
+        write_byte_step(tile, at);
+        return;
+    }
     Kernel *k = tile->k;
     Expr *b[MAX_TILE_VECTORS];
     for (int v = 0; v < tile->columns.vectors; v++)
@@ -171,53 +175,63 @@ static void write_steps(const Tile *tile, Index outer, Shape unrolled)
 Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, Expr *tiles, int64_t fewest)
 {
     fewest = is_constant(tiles) && tiles->low > 0 ? tiles->low : fewest;
-    Index variables = shape_append(product->depth, product->column);
+    Index variables = shape_append(whole_depth(product), product->column);
     Expr *first = instantiate(product->b, variables, origin_of(variables));
     Expr *share = ex_ceildiv(ex_index(elements), ex_max(tiles, ex_index(1)));
     Expr *position = ex_add(ex_plus(first->args[0], elements), ex_mul(tile, share));
-    return (Lookahead){ex_read(F32, (int)first->id, position), share, (elements + fewest - 1) / fewest};
+    return (Lookahead){ex_read(first->dtype, (int)first->id, position), share,
+                       (elements + fewest - 1) / fewest};
 }
 
 static void look_ahead(Kernel *k, Lookahead lookahead, Index iteration, Shape iterations)
 {
-    enum { LINE_FLOATS = 16, MOST_PREFETCHES = 8 };
+    enum { LINE_BYTES = 64, MOST_PREFETCHES = 8 };
     if (!lookahead.first || static_count(iterations) < 1)
         return;
     Expr *stride = ex_ceildiv(lookahead.elements, element_count(iterations));
-    int64_t floats = (lookahead.most_elements + static_count(iterations) - 1) / static_count(iterations);
-    int64_t count = (floats + LINE_FLOATS - 1) / LINE_FLOATS;
+    int64_t elements = (lookahead.most_elements + static_count(iterations) - 1) / static_count(iterations);
+    int64_t line = LINE_BYTES / dtype_bytes(lookahead.first->dtype), count = (elements + line - 1) / line;
     count = count < MOST_PREFETCHES ? count : MOST_PREFETCHES;
     Expr *position = ex_add(lookahead.first->args[0], ex_mul(flatten(iteration, iterations), stride));
     for (int64_t i = 0; i < count; i++)
-        prefetch(k, ex_read(F32, (int)lookahead.first->id, ex_plus(position, i * LINE_FLOATS)));
+        prefetch(k, ex_read(lookahead.first->dtype, (int)lookahead.first->id, ex_plus(position, i * line)));
+}
+
+/* A step of several words is long, so fewer are written out. */
+static int steps_within(const Tile *tile, int most)
+{
+    Expr *word = tile->product->bytes.word;
+    int steps = word ? most / (int)extents_of(TUPLE(word)).at[0]->low : most;
+    return steps > 1 ? steps : 1;
 }
 
 /* The last axis of the depth, too long to write out. */
 static void write_long_axis(const Tile *tile, Index outer, Shape depth, Lookahead lookahead)
 {
     Kernel *k = tile->k;
-    Expr *rounds = ex_floordiv(shape_last(depth), ex_index(UNROLL)), *round = begin_for(k, rounds);
+    int unroll = steps_within(tile, UNROLL);
+    Expr *rounds = ex_floordiv(shape_last(depth), ex_index(unroll)), *round = begin_for(k, rounds);
     look_ahead(k, lookahead, shape_append(outer, round), shape_with(depth, outer.rank, rounds));
-    for (int i = 0; i < UNROLL; i++)
-        write_step(tile, shape_append(outer, ex_plus(ex_times(round, UNROLL), i)));
+    for (int i = 0; i < unroll; i++)
+        write_step(tile, shape_append(outer, ex_plus(ex_times(round, unroll), i)));
     end(k);
-    Expr *rest = ex_mod(shape_last(depth), ex_index(UNROLL));
+    Expr *rest = ex_mod(shape_last(depth), ex_index(unroll));
     if (!is_number(rest, 0)) {
-        write_step(tile, shape_append(outer, ex_add(ex_times(rounds, UNROLL), begin_for(k, rest))));
+        write_step(tile, shape_append(outer, ex_add(ex_times(rounds, unroll), begin_for(k, rest))));
         end(k);
     }
 }
 
-static bool is_short(Shape axes)
+static bool is_short(const Tile *tile, Shape axes)
 {
-    return static_count(axes) >= 0 && static_count(axes) <= MAX_UNROLL;
+    return static_count(axes) >= 0 && static_count(axes) <= steps_within(tile, MAX_UNROLL);
 }
 
 static void write_sum(const Tile *tile, Lookahead lookahead)
 {
     Shape depth = extents_of(tile->product->depth);
     int looped = depth.rank;
-    while (looped > 0 && is_short(shape_range(depth, looped - 1, depth.rank)))
+    while (looped > 0 && is_short(tile, shape_range(depth, looped - 1, depth.rank)))
         looped--;
     bool last_is_long = looped == depth.rank && looped > 0;
     Shape loops = shape_range(depth, 0, looped - last_is_long);
@@ -240,7 +254,7 @@ static void store_vector(const Tile *tile, int vector)
     Expr *column = column_vector(tile, vector), *values[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows.count; r++) {
         Expr *value = instantiate(product->value, variables, TUPLE(tile->rows.at[r], column));
-        values[r] = ex_replace(value, ex_acc(F32), tile->sums[r][vector]);
+        values[r] = ex_replace(value, ex_acc(tile->sums[r][vector]->dtype), tile->sums[r][vector]);
     }
     let_together(tile->k, values, tile->rows.count);
     for (int r = 0; r < tile->rows.count; r++)
@@ -282,6 +296,8 @@ static void write_taps(Tile *tile, Lookahead lookahead)
         for (int v = 0; v < tile->columns.vectors; v++)
             tile->b[v] = ex_replace(current.b, current.column, column_vector(tile, v));
         write_sum(tile, lookahead);
+        if (current.bytes.excess.first)
+            write_excess_steps(tile);
         tile->product = product;
         end(tile->k);
     }
@@ -296,7 +312,8 @@ void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, L
         tile.columns.lanes = 1; /* a lone column has no variable to put the lanes in */
     for (int v = 0; v < columns.vectors; v++)
         for (int r = 0; r < rows.count; r++)
-            tile.sums[r][v] = let_vector(k, ex_number(F32, 0), tile.columns.lanes);
+            tile.sums[r][v] =
+                let_vector(k, ex_number(product->bytes.word ? I32 : F32, 0), tile.columns.lanes);
     write_taps(&tile, lookahead);
     write_epilogue(&tile);
 }

@@ -10,6 +10,20 @@
 #include "codegen/cpu/cpu.h"
 #include "codegen/kernel.h"
 
+/* For a product of bytes, whose steps multiply words of four. Its `a` and `b` are then the first bytes of
+ * words, and the words of a vector of columns are neighbours. */
+typedef struct {
+    StmtKind dot;
+    Expr *word; /* a further variable of the depth: the words of one step, which DOT_PAIRS sums in 16 bits */
+    bool flips; /* the top bits of A, to give its bytes the instruction's sign */
+    /* Optional: steps of one word that were taken out of B lest those sums overflow. A vector of columns has
+     * the entries from `first` to `end`. Each has a distance from the start of a row of A, and a vector. */
+    struct {
+        Expr *first, *end;
+        Expr *entry, *distance, *b;
+    } excess;
+} Bytes;
+
 /* place(row, column) = value(acc = the sum over `depth` of a(row, depth) * b(depth, column)). */
 typedef struct {
     Expr *row, *column; /* variables, as are the axes of the depth */
@@ -21,11 +35,16 @@ typedef struct {
      * row and these, does not hold, `a` is 0. */
     Index taps;
     Expr *present;
+    Bytes bytes; /* zero for floats */
 } Product;
 
 /* Lowers the expressions, and merges the axes of the depth where it can. */
 Product lower_product(Kernel *k, Product product);
 Product instantiate_product(Product product, Index variables, Index values);
+
+/* The variables of the depth, with that of the words in a step; and the index where all of them are 0. */
+Index whole_depth(const Product *product);
+Index origin_of(Index variables);
 
 /* The tile shape that wastes least on this many columns. */
 TileShape choose_tile(const Cpu *cpu, Expr *columns);
@@ -73,6 +92,20 @@ typedef struct {
  * each fetches its share of as many that follow. Prefetches take time, so where the tiles are not a constant
  * there are only enough for the shares of `fewest`. */
 Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, Expr *tiles, int64_t fewest);
+
+/* A tile that is being written. */
+typedef struct {
+    Kernel *k;
+    const Product *product;
+    Rows rows;
+    Columns columns;
+    Expr *a[MAX_TILE_ROWS], *b[MAX_TILE_VECTORS]; /* of the depth alone */
+    Expr *sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+} Tile;
+
+/* byte_tile.c */
+void write_byte_step(const Tile *tile, Index at);
+void write_excess_steps(const Tile *tile);
 
 void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead);
 

@@ -67,12 +67,17 @@ LLVMValueRef element_at(Emitter *em, LLVMValueRef value, int position)
     return is_vector ? LLVMBuildExtractElement(em->b, value, word(em, position), "") : value;
 }
 
-LLVMValueRef call_intrinsic(Emitter *em, const char *name, LLVMTypeRef *overloads, int overload_count,
-                            LLVMValueRef *args, int count)
+LLVMValueRef declare_intrinsic(Emitter *em, const char *name, LLVMTypeRef *overloads, int overload_count)
 {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
     assert(id != 0);
-    LLVMValueRef function = LLVMGetIntrinsicDeclaration(em->m->module, id, overloads, (size_t)overload_count);
+    return LLVMGetIntrinsicDeclaration(em->m->module, id, overloads, (size_t)overload_count);
+}
+
+LLVMValueRef call_intrinsic(Emitter *em, const char *name, LLVMTypeRef *overloads, int overload_count,
+                            LLVMValueRef *args, int count)
+{
+    LLVMValueRef function = declare_intrinsic(em, name, overloads, overload_count);
     return LLVMBuildCall2(em->b, LLVMGlobalGetValueType(function), function, args, (unsigned)count, "");
 }
 
@@ -93,6 +98,15 @@ LLVMValueRef call_service(Emitter *em, size_t offset, LLVMTypeRef result, LLVMVa
         params[i] = LLVMTypeOf(args[i]);
     LLVMTypeRef type = LLVMFunctionType(result, params, (unsigned)count, false);
     return LLVMBuildCall2(em->b, type, call_member(em, offset, em->m->pointer), args, (unsigned)count, "");
+}
+
+LLVMValueRef opaque(Emitter *em, LLVMValueRef value)
+{
+    LLVMTypeRef own = LLVMTypeOf(value), type = LLVMFunctionType(own, &own, 1, false);
+    const char *constraints = lanes_of(value) > 1 ? "=v,0" : "=r,0";
+    LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), false, false,
+                                            LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(em->b, type, nothing, &value, 1, "");
 }
 
 LLVMValueRef stack_slot(Emitter *em, LLVMTypeRef type)

@@ -54,10 +54,12 @@ LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes);
 LLVMValueRef splat(Emitter *em, LLVMValueRef value, int lanes); /* a vector stays as it is */
 LLVMValueRef shuffle(Emitter *em, LLVMValueRef vector, int first, int lanes);
 LLVMValueRef element_at(Emitter *em, LLVMValueRef value, int position); /* a scalar stays as it is */
+LLVMValueRef declare_intrinsic(Emitter *em, const char *name, LLVMTypeRef *overloads, int overload_count);
 LLVMValueRef call_intrinsic(Emitter *em, const char *name, LLVMTypeRef *overloads, int overload_count,
                             LLVMValueRef *args, int count);
 LLVMValueRef call_member(Emitter *em, size_t offset, LLVMTypeRef type); /* of nnc_abi_call */
 LLVMValueRef call_service(Emitter *em, size_t offset, LLVMTypeRef result, LLVMValueRef *args, int count);
+LLVMValueRef opaque(Emitter *em, LLVMValueRef value); /* hides where a word, or an x86 register, came from */
 LLVMValueRef stack_slot(Emitter *em, LLVMTypeRef type);
 LLVMValueRef word_address(Emitter *em, LLVMValueRef words, int64_t position);
 LLVMBasicBlockRef new_basic_block(Emitter *em);
@@ -76,6 +78,9 @@ LLVMValueRef mask_bits(Emitter *em, int lanes); /* NULL if all lanes act */
 LLVMValueRef emit_address(Emitter *em, const Expr *read, Expr *position);
 LLVMValueRef emit_read(Emitter *em, Expr *read);
 void emit_write(Emitter *em, Expr *read, LLVMValueRef value);
+
+/* dots.c: one of the STMT_DOT_ kinds, on a sum and two factors that have equal lanes. */
+LLVMValueRef emit_dot(Emitter *em, StmtKind kind, LLVMValueRef *args);
 
 /* statements.c */
 void emit_block(Emitter *em, Block block);

@@ -18,6 +18,8 @@ static LLVMValueRef add_function(const Module *m, const char *name, LLVMTypeRef 
     LLVMSetVisibility(function, LLVMHiddenVisibility);
     add_attribute(m, function, "nounwind");
     add_setting(m, function, "target-cpu", cpu->baseline);
+    if (cpu->extension)
+        add_setting(m, function, "target-features", format("+%s", cpu->extension));
     add_setting(m, function, "tune-cpu", cpu->tuning);
     add_setting(m, function, "min-legal-vector-width", format("%d", cpu->lanes * 32));
     add_setting(m, function, "no-builtins", "");

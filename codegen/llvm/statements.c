@@ -12,7 +12,7 @@ enum { MAX_HOST_STATEMENTS = 64 };
 static Expr *legalise(const Emitter *em, Expr *e)
 {
     const LlvmOptions *options = em->m->options;
-    e = expand_storage_casts(e);
+    e = expand_storage_casts(options->approximate_math ? expand_quantizations(e) : e);
     e = options->cpu->has_rounding ? e : expand_rounding(e);
     return options->approximate_math ? expand_math(e)
                                      : e; /* last: rebuilt, its guards would become selects */
@@ -79,16 +79,6 @@ static void emit_masked(Emitter *em, const Stmt *statement)
     em->mask.count = NULL;
 }
 
-/* Hides where a number came from. Strength reduction would otherwise compute a clamped position again at each
- * use inside a loop. */
-static LLVMValueRef opaque(Emitter *em, LLVMValueRef number)
-{
-    LLVMTypeRef type = LLVMFunctionType(em->m->word, &em->m->word, 1, false);
-    LLVMValueRef nothing =
-        LLVMGetInlineAsm(type, "", 0, "=r,0", 4, false, false, LLVMInlineAsmDialectATT, false);
-    return LLVMBuildCall2(em->b, type, nothing, &number, 1, "");
-}
-
 static void emit_set(Emitter *em, Expr *target, Expr *source)
 {
     LLVMValueRef value = splat(em, evaluate(em, source), target->lanes);
@@ -97,7 +87,7 @@ static void emit_set(Emitter *em, Expr *target, Expr *source)
         return;
     }
     if (target->op == LOCAL && target->dtype == INDEX && target->lanes == 1 && ex_uses(source, MIN))
-        value = opaque(em, value);
+        value = opaque(em, value); /* else strength reduction repeats the clamp at each use in a loop */
     /* Idle lanes of a local that is being updated keep their values. In other locals nothing will read them.
      */
     if (target->lanes > 1 && em->mask.count && target->lanes == source->lanes && depends_on(source, target)) {
@@ -142,6 +132,22 @@ static void emit_across(Emitter *em, const Stmt *statement)
         value = emit_operation(em, statement->combine, dtype, dtype, halves);
     }
     LLVMBuildStore(em->b, value, variable_address(em, statement->target));
+}
+
+static void emit_words(Emitter *em, Expr *target, const Expr *first)
+{
+    LLVMValueRef address = emit_address(em, first, legalise(em, first->args[0]));
+    LLVMValueRef words = LLVMBuildLoad2(em->b, type_of(em, I32, target->lanes), address, "");
+    LLVMSetAlignment(words, 1);
+    LLVMBuildStore(em->b, words, variable_address(em, target));
+}
+
+static void emit_dot_statement(Emitter *em, const Stmt *statement)
+{
+    LLVMValueRef args[3];
+    for (int i = 0; i < 3; i++)
+        args[i] = splat(em, evaluate(em, statement->arguments.at[i]), statement->target->lanes);
+    LLVMBuildStore(em->b, emit_dot(em, statement->kind, args), variable_address(em, statement->target));
 }
 
 static void emit_prefetch(Emitter *em, const Expr *read)
@@ -231,6 +237,11 @@ static void emit_statement(Emitter *em, const Stmt *statement)
     case STMT_SHUFFLE: emit_shuffle(em, statement); break;
     case STMT_ACROSS: emit_across(em, statement); break;
     case STMT_PREFETCH: emit_prefetch(em, statement->value); break;
+    case STMT_WORDS: emit_words(em, statement->target, statement->value); break;
+    case STMT_DOT_UNSIGNED:
+    case STMT_DOT_SIGNED:
+    case STMT_DOT_HALVES:
+    case STMT_DOT_PAIRS: emit_dot_statement(em, statement); break;
     case STMT_FAIL: emit_fail(em, statement); break;
     case STMT_OUTPUT: emit_output(em, statement); break;
     case STMT_LAUNCH:

@@ -274,7 +274,8 @@ static Value *matmul_nbits(Import *in)
     Shape blocks = shape_with(shape, 1, count);
 
     Value *steps = unpacked(input(in, WEIGHTS), bits, shape, ex_mul(count, block));
-    Value *zeros = has_input(in, ZEROS) ? input(in, ZEROS) : map(blocks, ex_integer(steps->dtype, 1 << (bits - 1)));
+    Value *zeros =
+        has_input(in, ZEROS) ? input(in, ZEROS) : map(blocks, ex_integer(steps->dtype, 1 << (bits - 1)));
     zeros = is_float(zeros->dtype) ? reshape(zeros, blocks) : unpacked(zeros, bits, blocks, count);
     Value *weights =
         apply_operator(in, "DequantizeLinear", VALUES_OF(steps, reshape(input(in, SCALES), blocks), zeros));

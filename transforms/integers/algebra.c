@@ -109,7 +109,8 @@ static bool has_bias(const Linear *sum)
     return !is_number(sum->bias, 0);
 }
 
-/* Where there is an addition anyway, it takes the zero points too. Returns NULL if some constant overflows. */
+/* Where there is an addition anyway, it takes the zero points too. Returns NULL if some constant overflows.
+ */
 static Expr *linear_value(Linear *sum)
 {
     Quantized x;
@@ -155,7 +156,8 @@ static Expr *requantize(Expr *e, Rounding how, Shape shape)
         return e;
     Quantized x;
     e = ex_quantize(take_bounds(how));
-    bool undoes = is_centred(how.steps, &x) && ex_quantize(rounding_to(x.stored->dtype, how.steps, x.zero)) == e;
+    bool undoes =
+        is_centred(how.steps, &x) && ex_quantize(rounding_to(x.stored->dtype, how.steps, x.zero)) == e;
     return undoes ? x.stored : e;
 }
 
@@ -169,7 +171,8 @@ static Expr *simplify_step(Expr *e, void *shape)
         return e;
     /* What is dequantized at once need not become an integer. */
     double zero = constant_value(x.zero);
-    return ex_unary(ROUND, ex_clamp(how.steps, ex_number(F32, how.low - zero), ex_number(F32, how.high - zero)));
+    return ex_unary(ROUND,
+                    ex_clamp(how.steps, ex_number(F32, how.low - zero), ex_number(F32, how.high - zero)));
 }
 
 Expr *simplify_requantizations(Expr *e, Shape shape)

@@ -53,8 +53,8 @@ static bool write_unsigned(Node *node)
     Expr **element = &node->fields.at[RESULT].element;
     if (!is_quantization(*element, &how) || how.dtype != I8 || !is_constant(how.zero))
         return false;
-    *element =
-        ex_quantize((Rounding){U8, how.steps, ex_plus(how.zero, OFFSET), how.low + OFFSET, how.high + OFFSET});
+    *element = ex_quantize(
+        (Rounding){U8, how.steps, ex_plus(how.zero, OFFSET), how.low + OFFSET, how.high + OFFSET});
     return true;
 }
 
