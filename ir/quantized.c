@@ -119,15 +119,21 @@ int64_t group_size(Expr *parameter, Expr *variable)
     return 1;
 }
 
-Expr *narrow_load(Expr *weights)
+Expr *largest_load(Expr *e)
 {
     Expr *largest = NULL;
-    Exprs loads = ex_find(weights, LOAD);
+    Exprs loads = ex_find(e, LOAD);
     EACH (load, loads) {
         if (load->tensor->node->op != OP_CONST)
             return NULL;
         if (!largest || static_count(load->tensor->shape) > static_count(largest->tensor->shape))
             largest = load;
     }
+    return largest;
+}
+
+Expr *narrow_load(Expr *weights)
+{
+    Expr *largest = largest_load(weights);
     return largest && dtype_bytes(largest->dtype) <= 2 ? largest : NULL;
 }

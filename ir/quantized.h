@@ -53,4 +53,7 @@ int64_t group_size(Expr *parameter, Expr *variable);
  * of them, whose load is returned, has 16 bits or fewer. Otherwise NULL. */
 Expr *narrow_load(Expr *weights);
 
+/* The load of the tensor with the most elements, of which all must be constants; else NULL. */
+Expr *largest_load(Expr *e);
+
 #endif

@@ -128,17 +128,21 @@ Expr *storage_encode(DType format, Expr *value)
     return ex_bitcast(format, ex_cast(dtype_unsigned(format), code));
 }
 
-static Expr *expand_cast(Expr *e, void *context)
+static Expr *expand_cast(Expr *e, void *widened)
 {
-    (void)context;
-    if (e->op != CAST)
+    if (e->op != CAST || e->args[0]->dtype == *(DType *)widened)
         return e;
     if (is_storage(e->dtype))
         return storage_encode(e->dtype, e->args[0]);
     return is_storage(e->args[0]->dtype) ? storage_decode(e->args[0]) : e;
 }
 
+Expr *expand_storage_casts_but(DType widened, Expr *e)
+{
+    return ex_rewrite(e, OP_BIT(CAST), expand_cast, &widened);
+}
+
 Expr *expand_storage_casts(Expr *e)
 {
-    return ex_rewrite(e, OP_BIT(CAST), expand_cast, NULL);
+    return expand_storage_casts_but(NO_TYPE, e);
 }

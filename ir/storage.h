@@ -13,4 +13,7 @@ Expr *storage_encode(DType format, Expr *value);
 /* Replaces every cast to or from a storage format with the above, leaving only bitcasts of them. */
 Expr *expand_storage_casts(Expr *e);
 
+/* The same, but for the casts from a format that the target can widen itself. */
+Expr *expand_storage_casts_but(DType widened, Expr *e);
+
 #endif

@@ -28,7 +28,8 @@ enum { MIN_ROW_PIXELS = 20 };
 static bool can_join(const Node *inner, const Node *outer, const Cpu *cpu)
 {
     if (inner->op != OP_CONV || inner->attributes.algorithm != CONV_DIRECT || inner->attributes.groups != 1 ||
-        inner->attributes.candidate != outer->attributes.candidate || inner->region != outer->region)
+        inner->attributes.candidate != outer->attributes.candidate || inner->region != outer->region ||
+        inner->fields.at[RIGHT].element->op != LOAD)
         return false;
     Shape shape = inner->fields.at[RESULT].shape, window = outer->fields.at[RIGHT].shape;
     return is_constant(window.at[0]) && is_number(window.at[2], 1) &&

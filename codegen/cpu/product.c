@@ -26,19 +26,35 @@ typedef struct {
     Expr *depth; /* in floats or words */
     TileShape shape;
     int fewest_tiles; /* that it should be fast for */
+    /* If B must be decoded, `product` reads one panel of it from scratch, and this is the product as given. */
+    Value *stage;
+    Product given;
 } Schedule;
 
-static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cpu, Describe *describe)
+static Index all_terms(const Product *product)
+{
+    return shape_join(product->taps, whole_depth(product));
+}
+
+static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cpu, Describe *describe,
+                               bool staged)
 {
     Kernel *k = kernel_new(name);
     Products products = describe(k, node, cpu);
-    Schedule s = {k, cpu, products.batch, lower_product(k, products.product)};
-    Shape extents = extents_of(TUPLE(s.product.row, s.product.column));
+    Product product = products.product;
+    Schedule s = {k, cpu, products.batch, .given = product};
+    Shape extents = extents_of(TUPLE(product.row, product.column)), terms = extents_of(all_terms(&product));
     s.rows = extents.at[0];
     s.columns = extents.at[1];
-    s.depth = element_count(extents_of(shape_join(s.product.taps, whole_depth(&s.product))));
+    s.depth = element_count(terms);
     s.shape = choose_tile(cpu, s.columns);
-    s.panels = ex_ceildiv(s.columns, ex_index((int64_t)s.shape.vectors * cpu->lanes));
+    Expr *width = ex_index((int64_t)s.shape.vectors * cpu->lanes);
+    s.panels = ex_ceildiv(s.columns, width);
+    if (staged) {
+        s.stage = new_scratch(k, F32, shape_append(terms, width));
+        product.b = ex_load(s.stage, shape_append(all_terms(&product), ex_mod(product.column, width)));
+    }
+    s.product = lower_product(k, product);
     return s;
 }
 
@@ -49,6 +65,7 @@ static Index make_tasks(Schedule *s, Shape grid, Expr *tiles)
     Expr *cost = ex_times(ex_mul(ex_plus(s->depth, 8), tiles), (int64_t)s->shape.rows * s->shape.vectors);
     Index task = kernel_tasks(s->k, shape_join(extents_of(s->batch), grid), cost);
     s->product = instantiate_product(s->product, s->batch, shape_range(task, 0, s->batch.rank));
+    s->given = instantiate_product(s->given, s->batch, shape_range(task, 0, s->batch.rank));
     return shape_range(task, s->batch.rank, task.rank);
 }
 
@@ -67,15 +84,48 @@ static void sweep_panels(Schedule *s)
     end(s->k);
 }
 
+/* What the tiles of a staged product prefetch is the narrow tensor. */
 static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, Expr *tiles)
 {
     if (!is_constant(s->depth) || s->product.present)
         return (Lookahead){0};
     int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes;
-    Product current =
-        instantiate_product(s->product, TUPLE(s->product.column), TUPLE(ex_times(panel, width)));
+    Product current = s->stage ? s->given : s->product;
     int64_t elements = s->depth->low * width * (int64_t)sizeof(float) / dtype_bytes(current.b->dtype);
+    if (s->stage) {
+        Expr *load = largest_load(current.b);
+        elements = static_count(shape_range(load->tensor->shape, 2, load->count));
+        current.b = lower(s->k, load);
+    }
+    current = instantiate_product(current, TUPLE(current.column), TUPLE(ex_times(panel, width)));
     return share_of_next(&current, elements, tile, tiles, s->fewest_tiles);
+}
+
+static void stage_term(const Schedule *s, Expr *panel, Index term)
+{
+    int lanes = s->cpu->lanes;
+    for (int v = 0; v < s->shape.vectors; v++) {
+        Expr *within = ex_plus(lane(lanes), (int64_t)v * lanes);
+        Expr *column = ex_add(ex_mul(panel, shape_last(s->stage->shape)), within);
+        set(s->k, ex_load(s->stage, shape_append(term, within)),
+            instantiate(s->given.b, shape_append(all_terms(&s->given), s->given.column), shape_append(term, column)));
+    }
+}
+
+/* Channels are written out eight at a time, so that the shifts that unpack them are constants. */
+static void stage_panel(const Schedule *s, Expr *panel)
+{
+    enum { UNROLL = 8 };
+    Shape terms = extents_of(all_terms(&s->given));
+    Index window = begin_nest(s->k, shape_range(terms, 0, terms.rank - 1));
+    int64_t channels = shape_last(terms)->low, whole = channels - channels % UNROLL;
+    Expr *round = begin_for(s->k, ex_index(channels / UNROLL));
+    for (int i = 0; i < UNROLL; i++)
+        stage_term(s, panel, shape_append(window, ex_plus(ex_times(round, UNROLL), i)));
+    end(s->k);
+    for (int64_t channel = whole; channel < channels; channel++)
+        stage_term(s, panel, shape_append(window, ex_index(channel)));
+    end_nest(s->k, window);
 }
 
 /* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
@@ -87,6 +137,8 @@ static void sweep_rows(Schedule *s, int64_t row_bytes)
     Expr *blocks = ex_ceildiv(split.tiles, ex_index(most));
     Expr *per_block = ex_ceildiv(split.tiles, ex_max(blocks, ex_index(1)));
     Index task = make_tasks(s, TUPLE(blocks, s->panels), per_block);
+    if (s->stage)
+        stage_panel(s, task.at[1]);
     Expr *first = ex_mul(task.at[0], per_block);
     Expr *tile = begin_for(s->k, ex_min(per_block, ex_sub(split.tiles, first)));
     write_tiles(s, split, ex_add(first, tile), task.at[1], next_panel(s, task.at[1], tile, per_block));
@@ -156,32 +208,46 @@ Cpu tiled_for(const Node *node, Cpu cpu)
     return cpu;
 }
 
+/* Adds the kernels for few rows. Returns the condition under which none of them runs. */
+static Expr *add_low_kernels(Kernels *kernels, const Schedule *s, const Node *node, Describe *describe)
+{
+    enum { STREAMED_ROWS = 3 }; /* beyond which it is quicker to decode the weights once */
+    if (node->op == OP_MATMUL && !multiplies_bytes(node) && node->fields.count > CODE_WORDS) {
+        if (fewest_rows(s->rows) > STREAMED_ROWS)
+            return ex_bool(true);
+        PUSH(*kernels, only_if(ex_le(s->rows, ex_index(STREAMED_ROWS)), stream_kernel(node, s->cpu)));
+        return ex_lt(ex_index(STREAMED_ROWS), s->rows);
+    }
+    Expr *left = ex_bool(true);
+    int tallest = tallest_own_tile(node, s);
+    for (int height = 1; is_constant(s->columns) && height <= tallest; height++) {
+        Expr *suits = tallest == 1 ? ex_le(s->rows, ex_index(FEW_ROWS)) : ex_eq(s->rows, ex_index(height));
+        if (fewest_rows(s->rows) > (tallest == 1 ? FEW_ROWS : height))
+            continue;
+        const char *name = format("%s_%s", s->k->name, height == 1 ? "row" : "rows");
+        Schedule low = begin_schedule(name, node, s->cpu, describe, false);
+        sweep_few_rows(&low, height);
+        PUSH(*kernels, only_if(suits, low.k));
+        left = ex_and(left, ex_not(suits));
+    }
+    return left;
+}
+
 /* A matmul's rows may be one token or thousands, so there is a kernel for each range in which another is
  * best. */
-static Kernels product_kernels(const char *name, const Node *node, const Cpu *cpu, Describe *describe,
+static Kernels product_kernels(const char *name, const Node *node, const Cpu *given, Describe *describe,
                                int64_t row_bytes)
 {
     Kernels kernels = {0};
-    const Cpu own = tiled_for(node, *cpu);
-    cpu = &own;
-    Schedule s = begin_schedule(name, node, cpu, describe);
-    Expr *left = ex_bool(true); /* for the kernels to come */
-    int tallest = tallest_own_tile(node, &s);
-    for (int height = 1; is_constant(s.columns) && height <= tallest; height++) {
-        Expr *suits = tallest == 1 ? ex_le(s.rows, ex_index(FEW_ROWS)) : ex_eq(s.rows, ex_index(height));
-        if (fewest_rows(s.rows) > (tallest == 1 ? FEW_ROWS : height))
-            continue;
-        Schedule low =
-            begin_schedule(format("%s_%s", name, height == 1 ? "row" : "rows"), node, cpu, describe);
-        sweep_few_rows(&low, height);
-        PUSH(kernels, only_if(suits, low.k));
-        left = ex_and(left, ex_not(suits));
-    }
-    bool fits = likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu->cache_bytes / 2;
+    const Cpu cpu = tiled_for(node, *given);
+    bool staged = node->fields.at[RIGHT].element->op != LOAD;
+    Schedule s = begin_schedule(name, node, &cpu, describe, staged);
+    Expr *left = add_low_kernels(&kernels, &s, node, describe);
+    bool fits = !staged && likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu.cache_bytes / 2;
     int64_t short_rows = (int64_t)(MANY_TILES - 1) * s.shape.rows;
     s.fewest_tiles = MANY_TILES;
-    if (!fits && node->op == OP_MATMUL && !is_constant(s.rows) && fewest_rows(s.rows) <= short_rows) {
-        Schedule few = begin_schedule(format("%s_short", name), node, cpu, describe);
+    if (!fits && !staged && node->op == OP_MATMUL && !is_constant(s.rows) && fewest_rows(s.rows) <= short_rows) {
+        Schedule few = begin_schedule(format("%s_short", name), node, &cpu, describe, false);
         few.fewest_tiles = 1;
         sweep_rows(&few, row_bytes);
         PUSH(kernels, only_if(ex_and(left, ex_le(s.rows, ex_index(short_rows))), few.k));
@@ -242,7 +308,10 @@ Value *prepare_matmul(const Node *node, const Cpu *cpu)
     Node *copy = node_copy(node);
     copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     Cpu layout = is_one_tile_high(rows, shape_last(right.shape), cpu) ? with_narrow_panels(*cpu) : *cpu;
-    copy->fields.at[RIGHT] = as_right_operand(right, &layout, rows, ex_bool(true));
+    if (keeps_narrow_weights(node))
+        pack_weights(copy, choose_tile(cpu, shape_last(right.shape)).vectors * cpu->lanes);
+    else
+        copy->fields.at[RIGHT] = as_right_operand(right, &layout, rows, ex_bool(true));
     return node_finish(copy);
 }
 
@@ -283,7 +352,7 @@ Value *prepare_conv(const Node *node, const Cpu *cpu)
         prepare_to_skip_padding(copy);
     else
         copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
-    copy->fields.at[RIGHT] = as_panels(node->fields.at[RIGHT], 0, node->attributes.groups, width);
+    pack_weights(copy, width);
     return node_finish(copy);
 }
 

@@ -56,6 +56,8 @@ bool suits_winograd(const Node *node)
     if (weights.shape.rank != 4 || how->groups != 1 || static_count(weights.shape) < 0 ||
         ex_uses(weights.element, SYMBOL))
         return false;
+    if (keeps_narrow_weights(node) && !is_half(narrow_load(weights.element)->dtype))
+        return false; /* they were made small on purpose, and would become 16 times as large */
     for (int axis = 0; axis < 2; axis++)
         if (!is_number(weights.shape.at[axis], WINOGRAD_TAPS) || how->strides[axis] != 1)
             return false;

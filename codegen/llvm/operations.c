@@ -37,6 +37,10 @@ static LLVMValueRef cast_to_integer(Emitter *em, DType from, DType to, LLVMValue
 
 static LLVMValueRef cast(Emitter *em, DType from, DType to, LLVMValueRef x)
 {
+    if (from == F16) {
+        LLVMTypeRef half = vector_type(LLVMHalfTypeInContext(em->m->context), lanes_of(x));
+        return LLVMBuildFPExt(em->b, LLVMBuildBitCast(em->b, x, half, ""), type_of(em, F32, lanes_of(x)), "");
+    }
     assert(!is_storage(from) && !is_storage(to));
     LLVMValueRef zero = LLVMConstNull(LLVMTypeOf(x));
     if (to == BOOL)

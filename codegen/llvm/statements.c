@@ -12,7 +12,8 @@ enum { MAX_HOST_STATEMENTS = 64 };
 static Expr *legalise(const Emitter *em, Expr *e)
 {
     const LlvmOptions *options = em->m->options;
-    e = expand_storage_casts(options->approximate_math ? expand_quantizations(e) : e);
+    e = options->approximate_math ? expand_quantizations(e) : e;
+    e = expand_storage_casts_but(options->cpu->has_fma ? F16 : NO_TYPE, e); /* F16C came with FMA */
     e = options->cpu->has_rounding ? e : expand_rounding(e);
     return options->approximate_math ? expand_math(e)
                                      : e; /* last: rebuilt, its guards would become selects */
