@@ -29,8 +29,8 @@ bool is_copied_at_run_time(Field field, const Cpu *cpu); /* by that, even for on
 
 /* narrow.c: weights that take fewer bits than floats. */
 
-/* Gives a copy of a matmul or conv its weights in panels of `width` columns: narrow ones as they are stored if
- * that pays, and others as floats. */
+/* Gives a copy of a matmul or conv its weights in panels of `width` columns: narrow ones as they are stored
+ * if that pays, and others as floats. */
 void pack_weights(Node *product, int width);
 
 bool keeps_narrow_weights(const Node *product); /* whether that would */

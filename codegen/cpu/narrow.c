@@ -1,5 +1,5 @@
-/* Weights that are stored in fewer bits than floats stay so in the artifact. They are an expression around one
- * narrow load. That load is replaced by one from panels, with codes packed into words, and the scales and
+/* Weights that are stored in fewer bits than floats stay so in the artifact. They are an expression around
+ * one narrow load. That load is replaced by one from panels, with codes packed into words, and the scales and
  * zero points are laid out to match. So the field keeps its meaning, and kernels need only evaluate it. */
 #include "codegen/cpu/kernels.h"
 #include "ir/build.h"
@@ -55,7 +55,8 @@ bool keeps_narrow_weights(const Node *product)
     Packing p = packing_of(product, 1);
     int64_t count = static_count(p.weights.shape);
     return count >= (product->op == OP_CONV ? LEAST_CONV_WEIGHTS : LEAST_MATMUL_WEIGHTS) &&
-           count <= static_count(p.codes->tensor->shape) && p.codes->dtype != BOOL && has_small_parameters(&p);
+           count <= static_count(p.codes->tensor->shape) && p.codes->dtype != BOOL &&
+           has_small_parameters(&p);
 }
 
 /* An expression that changes only every `length` channels, packed with one element for each such run. */
@@ -94,7 +95,8 @@ static Field pack_codes(const Packing *p, Expr *code, int bits)
     Index at = index_over(shape);
     for (int i = 0; i < per_word; i++) {
         Expr *channel = ex_min(ex_plus(ex_times(at.at[axis], per_word), i), ex_plus(channels, -1));
-        word = ex_or(word, ex_binary(SHL, ex_at(code, shape_with(at, axis, channel)), ex_integer(U32, i * bits)));
+        word = ex_or(word,
+                     ex_binary(SHL, ex_at(code, shape_with(at, axis, channel)), ex_integer(U32, i * bits)));
     }
     return as_panels((Field){shape, word}, 0, p->groups, p->width);
 }
@@ -153,9 +155,11 @@ static Expr *pack_dequantized(Node *product, const Packing *p, Quantized x)
     int64_t lowest = dtype_min(x.stored->dtype);
     int64_t lengths[] = {group_size(x.zero, p->channel), group_size(x.scale, p->channel)};
     Field words = pack_codes(p, ex_cast(U32, ex_plus(ex_cast(I32, x.stored), -lowest)), bits);
-    Expr *zero = ex_cast(F32, ex_plus(pack_parameters(p, x.zero), -lowest)), *scale = pack_parameters(p, x.scale);
+    Expr *zero = ex_cast(F32, ex_plus(pack_parameters(p, x.zero), -lowest)),
+         *scale = pack_parameters(p, x.scale);
     int64_t length = lengths[0] ? lengths[0] : lengths[1];
-    if (product->op == OP_MATMUL && length % (WORD_BITS / bits) == 0 && (!lengths[1] || lengths[1] == length)) {
+    if (product->op == OP_MATMUL && length % (WORD_BITS / bits) == 0 &&
+        (!lengths[1] || lengths[1] == length)) {
         Expr *run = length ? ex_index(length) : ex_times(words.shape.at[0], WORD_BITS / bits);
         node_add_field(product, words.shape, words.element);
         node_add_field(product, NO_AXES, ex_index(bits));
@@ -179,5 +183,6 @@ void pack_weights(Node *product, int width)
     bool is_affine = is_dequantization(p.weights.element, &x) && x.stored == p.codes &&
                      !depends_on(x.zero, p.codes) && !depends_on(x.scale, p.codes);
     Expr *element = is_affine ? pack_dequantized(product, &p, x) : pack_any(&p);
-    product->fields.at[RIGHT].element = ex_at(element, shape_range(index_over(right.shape), batch, right.shape.rank));
+    product->fields.at[RIGHT].element =
+        ex_at(element, shape_range(index_over(right.shape), batch, right.shape.rank));
 }

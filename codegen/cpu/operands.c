@@ -49,7 +49,8 @@ static Field pack_panels(Field field, int batch_rank, int groups, int width, Exp
     Expr *column = ex_add(ex_mul(at.at[batch_rank + 1], across), shape_last(at));
     Index source = shape_join(shape_range(at, 0, batch_rank), shape_range(at, panels.rank, at.rank - 1));
     Expr *element = field_at(field, shape_append(source, ex_add(ex_mul(at.at[batch_rank], columns), column)));
-    Value *packed = precompute(map(shape, ex_guard(ex_lt(column, columns), element, ex_number(element->dtype, 0))));
+    Value *packed =
+        precompute(map(shape, ex_guard(ex_lt(column, columns), element, ex_number(element->dtype, 0))));
 
     Expr *group = groups > 1 ? ex_floordiv(index.at[last], columns) : ex_index(0);
     column = groups > 1 ? ex_mod(index.at[last], columns) : index.at[last];

@@ -26,7 +26,8 @@ typedef struct {
     Expr *depth; /* in floats or words */
     TileShape shape;
     int fewest_tiles; /* that it should be fast for */
-    /* If B must be decoded, `product` reads one panel of it from scratch, and this is the product as given. */
+    /* If B must be decoded, `product` reads one panel of it from scratch, and this is the product as given.
+     */
     Value *stage;
     Product given;
 } Schedule;
@@ -108,7 +109,8 @@ static void stage_term(const Schedule *s, Expr *panel, Index term)
         Expr *within = ex_plus(lane(lanes), (int64_t)v * lanes);
         Expr *column = ex_add(ex_mul(panel, shape_last(s->stage->shape)), within);
         set(s->k, ex_load(s->stage, shape_append(term, within)),
-            instantiate(s->given.b, shape_append(all_terms(&s->given), s->given.column), shape_append(term, column)));
+            instantiate(s->given.b, shape_append(all_terms(&s->given), s->given.column),
+                        shape_append(term, column)));
     }
 }
 
@@ -243,10 +245,12 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *gi
     bool staged = node->fields.at[RIGHT].element->op != LOAD;
     Schedule s = begin_schedule(name, node, &cpu, describe, staged);
     Expr *left = add_low_kernels(&kernels, &s, node, describe);
-    bool fits = !staged && likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu.cache_bytes / 2;
+    bool fits =
+        !staged && likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu.cache_bytes / 2;
     int64_t short_rows = (int64_t)(MANY_TILES - 1) * s.shape.rows;
     s.fewest_tiles = MANY_TILES;
-    if (!fits && !staged && node->op == OP_MATMUL && !is_constant(s.rows) && fewest_rows(s.rows) <= short_rows) {
+    if (!fits && !staged && node->op == OP_MATMUL && !is_constant(s.rows) &&
+        fewest_rows(s.rows) <= short_rows) {
         Schedule few = begin_schedule(format("%s_short", name), node, &cpu, describe, false);
         few.fewest_tiles = 1;
         sweep_rows(&few, row_bytes);

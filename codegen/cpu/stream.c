@@ -1,7 +1,7 @@
 /* One row times quantized weights, as in decoding, where the weights come from memory once and the arithmetic
  * must keep up. A weight takes three instructions: a mask, a conversion and a multiply-add. Its code is left
- * where it lies in its word, and the row is scaled down to make up for that. Zero points and scales are applied
- * to each group's sum. */
+ * where it lies in its word, and the row is scaled down to make up for that. Zero points and scales are
+ * applied to each group's sum. */
 #include "codegen/cpu/kernels.h"
 
 enum { WORD_BITS = 32, LINE_WORDS = 16, PREFETCH_WORDS = 256, VECTORS = 4 };

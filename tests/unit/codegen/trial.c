@@ -34,6 +34,9 @@ static const Setting all_settings[] = {
     {"dynamic AVX2 tiles", NULL, true, true, "x86-64-v3"},
     {"dynamic AVX-512 tiles", NULL, true, true, "x86-64-v4"},
     {"dynamic NEON tiles", NULL, true, true, "neoverse-n1"},
+    {"SSSE3 tiles", NULL, false, true, "x86-64-v2"},
+    {"AVX-VNNI tiles", NULL, false, true, "alderlake"},
+    {"AVX-512 VNNI tiles", NULL, false, true, "cascadelake"},
 };
 
 /* What the symbols are in each run. A static graph has only the first two, which differ in their data. */
@@ -396,7 +399,8 @@ static bool is_wanted(const Setting *setting)
         return true;
     if (on_cuda())
         return false;
-    bool is_native = strcmp(cpu_named(setting->tiled_like).baseline, cpu_named(NULL).baseline) == 0;
+    Cpu other = cpu_named(setting->tiled_like), native = cpu_named(NULL);
+    bool is_native = strcmp(other.baseline, native.baseline) == 0 && other.bytes == native.bytes;
     return !is_native && (!setting->dynamic || getenv("NNC_TEST_FULL"));
 }
 

@@ -20,6 +20,9 @@ enum { EVERY_SETTING = 31 };
  * NNC_TEST_FULL in the environment, at dynamic sizes too. */
 enum { FOREIGN_TILES = 63 << 5 };
 
+/* Likewise for those that differ from them only in how they multiply bytes. */
+enum { BYTE_TILES = 7 << 11 };
+
 typedef enum {
     EXACT,  /* the same numbers and signs of zero, but for flushed denormals */
     CLOSE,  /* each within a few ulp of itself or of 1 */
