@@ -30,6 +30,19 @@ CodegenOptions codegen_options(const CompileOptions *options)
     return codegen;
 }
 
+void suit_passes_to_target(CompileOptions *options)
+{
+    PipelineOptions *pipeline = &options->pipeline;
+    if (!options->cuda) {
+        Cpu cpu = cpu_named(options->cpu);
+        /* A processor computes in float32 anyway, so rounding would cost time and accuracy. */
+        turn_off_by_default(pipeline, "half-activations");
+        if (!integer_products_pay(&cpu))
+            turn_off_by_default(pipeline, "integer-products");
+    }
+    pipeline->lossy.only_weights = !pass_is_on(pipeline, "half-activations");
+}
+
 int compile_threads(const CompileOptions *options)
 {
     return options->tuning.threads ? options->tuning.threads : nnc_default_threads();

@@ -50,6 +50,9 @@ Compilation compile_model(const char *model, const char *output, const CompileOp
 /* Its last step, for a graph that has been through the passes. */
 Compilation write_graph(Graph *graph, const char *model, const char *output, const CompileOptions *options);
 
+/* Turns off the passes that would only slow the target down. */
+void suit_passes_to_target(CompileOptions *options);
+
 CodegenOptions codegen_options(const CompileOptions *options);
 
 /* For calibrating, tuning and measuring. */

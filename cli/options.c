@@ -422,6 +422,14 @@ static void expand_preset(Options *options)
     compile->flags = given;
 }
 
+static void finish_compile_options(Options *options, bool is_variant)
+{
+    check_cuda_options(&options->compile);
+    expand_preset(options);
+    check_lossy_options(&options->compile, is_variant);
+    suit_passes_to_target(&options->compile);
+}
+
 Options parse_options(int command, Strings arguments)
 {
     Options options = {.compile = {.import.read_tensor = read_constant,
@@ -452,11 +460,8 @@ Options parse_options(int command, Strings arguments)
         }
     }
     options.compile.cuda |= options.compile.emit == EMIT_CUDA;
-    if (command != BUILD && !options.variants.count) { /* or a variant may add what is missing */
-        check_cuda_options(&options.compile);
-        expand_preset(&options);
-        check_lossy_options(&options.compile, false);
-    }
+    if (command != BUILD && !options.variants.count) /* or a variant may add what is missing */
+        finish_compile_options(&options, false);
     options.compile.tuning.threads = options.threads.count ? (int)options.threads.at[0] : 0;
     return options;
 }
@@ -471,9 +476,7 @@ CompileOptions parse_variant(const CompileOptions *base, const char *flags)
             usage_error("--variant takes compile options, and '%s' is not one", printable(words.at[i]));
         i += apply_option(BUILD, words, i, &options);
     }
-    check_cuda_options(&options.compile);
-    expand_preset(&options);
-    check_lossy_options(&options.compile, true);
+    finish_compile_options(&options, true);
     options.compile.no_cache = base->no_cache;
     options.compile.device = base->device;
     options.compile.tuning.threads = base->tuning.threads;

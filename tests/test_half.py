@@ -11,6 +11,7 @@ from onnx_models import parse, refusal, run, run_reference
 import nnc
 
 TOLERANCES = {"fp16": 3e-3, "bf16": 3e-2}
+AS_ON_A_GPU = {"enable": "half-activations"}
 
 
 def noise(*shape, seed=0):
@@ -43,7 +44,7 @@ def error(outputs, expected):
 
 def assert_close(model, feeds, quantize="fp16", **options):
     """The lower bound shows that something was rounded."""
-    prepared = nnc.backend.prepare(model, quantize=quantize, **options)
+    prepared = nnc.backend.prepare(model, quantize=quantize, **AS_ON_A_GPU, **options)
     for feed in feeds:
         assert 1e-5 < error(prepared.run(feed), run_reference(model, feed)) < TOLERANCES[quantize]
 
@@ -56,7 +57,7 @@ def verify_each_pass(monkeypatch):
 @pytest.fixture
 def graph_text(tmp_path):
     def compile_to_text(model, **options):
-        nnc.compile(model, tmp_path / "model.ir", emit="ir", **options)
+        nnc.compile(model, tmp_path / "model.ir", emit="ir", **AS_ON_A_GPU, **options)
         return (tmp_path / "model.ir").read_text()
 
     return compile_to_text
@@ -112,12 +113,19 @@ def test_the_numbers_are_those_of_rounding_each_factor():
         return array.astype(np.float16).astype(np.float32)
 
     x = noise(5, 32)
-    expected = rounded(np.maximum(rounded(x) @ rounded(matrix(32, 64)), 0)) @ rounded(matrix(64, 16))
-    assert (
-        error(run(mlp(), {"x": x}, quantize="fp16"), [expected])
-        < 3e-5
-        < error(run(mlp(), {"x": x}), [expected])
+    w1, w2 = rounded(matrix(32, 64)), rounded(matrix(64, 16))
+    both, weights_alone = [rounded(np.maximum(rounded(x) @ w1, 0)) @ w2], [np.maximum(x @ w1, 0) @ w2]
+    assert error(run(mlp(), {"x": x}, quantize="fp16", **AS_ON_A_GPU), both) < 3e-5
+    assert error(run(mlp(), {"x": x}, quantize="fp16"), weights_alone) < 1e-6
+    assert min(error(both, weights_alone), error(run(mlp(), {"x": x}), weights_alone)) > 1e-4
+
+
+@pytest.mark.parametrize("quantize", TOLERANCES)
+def test_the_cpu_stores_half_the_weights(tmp_path, quantize):
+    whole, half = (
+        nnc.compile(mlp(), tmp_path / "m.so", quantize=q)["weight_bytes"] for q in (None, quantize)
     )
+    assert half == whole / 2
 
 
 def test_a_table_takes_half_the_space(tmp_path):
@@ -214,9 +222,12 @@ def test_weights_out_of_range_stay_float32(scale):
 
 def test_an_input_out_of_range_overflows_until_its_node_is_kept():
     feed = {"x": noise(3, 32) * np.float32(1e5)}
-    assert not np.isfinite(run(mlp(), feed, quantize="fp16")[0]).all()
+    assert not np.isfinite(run(mlp(), feed, quantize="fp16", **AS_ON_A_GPU)[0]).all()
     assert_close(mlp(), [feed], "bf16")
-    assert error(run(mlp(), feed, quantize="fp16", keep_float="*"), run_reference(mlp(), feed)) < 1e-6
+    assert (
+        error(run(mlp(), feed, quantize="fp16", keep_float="*", **AS_ON_A_GPU), run_reference(mlp(), feed))
+        < 1e-6
+    )
 
 
 def test_loops_and_branches(graph_text):
@@ -254,7 +265,7 @@ def test_a_cache_keeps_its_type_and_appends_in_place(tmp_path, graph_text):
     assert re.search(rf"= concat f32\[[^]]*\] @.*\n +{past}\n", graph)
     assert products(graph) == [("matmul", True), ("attention", True)]
 
-    nnc.compile(model, tmp_path / "model.so", **options)
+    nnc.compile(model, tmp_path / "model.so", **AS_ON_A_GPU, **options)
     context, present = nnc.load(tmp_path / "model.so").context(), np.zeros((2, 0, 16), np.float32)
     for step, length in enumerate([5, 1, 1, 40, 1]):
         x = noise(2, length, 16, seed=step)

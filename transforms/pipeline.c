@@ -30,8 +30,8 @@ const Pass passes[] = {
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
     {"narrow-weights", 0, "With --quantize int8-weights or int4-weights: store weights as small integers",
      .change = narrow_weights},
-    {"half", 0, "With --quantize fp16 or bf16: store weights and activations in 16 bits",
-     .change = convert_to_half},
+    {"half", 0, "With --quantize fp16 or bf16: store weights in 16 bits", .change = convert_to_half},
+    {"half-activations", 0, "And activations too; on the CPU only with --enable", NULL},
     {"integer-products", 2, "Multiply quantized factors as integers, and scale the sums", multiply_integers},
     {"requantize", 2, "Keep activations integers from one quantization to the next", join_quantizations},
     {"schedule", 2, "Order nodes so that few bytes are alive at once", schedule_nodes},
@@ -70,6 +70,12 @@ bool pass_is_on(const PipelineOptions *options, const char *name)
 {
     bool wanted = options->level >= known_pass(name)->level || is_listed(options->enabled, name);
     return wanted && !is_listed(options->disabled, name);
+}
+
+void turn_off_by_default(PipelineOptions *options, const char *name)
+{
+    if (!is_listed(options->enabled, name))
+        PUSH(options->disabled, name);
 }
 
 static void check_names(const PipelineOptions *options)

@@ -27,6 +27,7 @@ typedef struct {
 } PipelineOptions;
 
 bool pass_is_on(const PipelineOptions *options, const char *name);
+void turn_off_by_default(PipelineOptions *options, const char *name); /* unless it was enabled by name */
 void run_pipeline(Graph *graph, const PipelineOptions *options);
 
 /* Its three parts: the passes before those that change numbers, those, and the rest. */

@@ -274,9 +274,10 @@ static Value *matmul_nbits(Import *in)
     Shape blocks = shape_with(shape, 1, count);
 
     Value *steps = unpacked(input(in, WEIGHTS), bits, shape, ex_mul(count, block));
-    Value *zeros =
-        has_input(in, ZEROS) ? input(in, ZEROS) : map(blocks, ex_integer(steps->dtype, 1 << (bits - 1)));
-    zeros = is_float(zeros->dtype) ? reshape(zeros, blocks) : unpacked(zeros, bits, blocks, count);
+    Value *zeros = map(blocks, ex_integer(steps->dtype, 1 << (bits - 1)));
+    if (has_input(in, ZEROS))
+        zeros = is_float(input(in, ZEROS)->dtype) ? reshape(input(in, ZEROS), blocks)
+                                                  : unpacked(input(in, ZEROS), bits, blocks, count);
     Value *weights =
         apply_operator(in, "DequantizeLinear", VALUES_OF(steps, reshape(input(in, SCALES), blocks), zeros));
     Value *y = apply_operator(in, "MatMul", VALUES_OF(input(in, X), move_axis(weights, 0, 1)));

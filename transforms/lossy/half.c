@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     DType format;
+    bool only_weights;
     Precision precision;
     Table narrowed; /* for each old value, the one in its place */
     Table weights;  /* by blob */
@@ -92,19 +93,25 @@ static void narrow_result(Conversion *conversion, Node *node)
     table_put(&conversion->narrowed, wide, node_add_result(node, conversion->format, wide->shape));
 }
 
+static bool should_narrow(const Conversion *conversion, const Node *node)
+{
+    return (node->op == OP_CONST || !conversion->only_weights) && node->results.count &&
+           table_get(&conversion->precision.narrow, node->results.at[0]);
+}
+
 static void convert_node(Node *node, void *context)
 {
     Conversion *conversion = context;
     *cursor() = (Cursor){node->region, node->origin};
     rewrite_loads(node, widen_load, &conversion->narrowed);
-    if (table_get(&conversion->precision.rounding, node))
+    if (!conversion->only_weights && table_get(&conversion->precision.rounding, node))
         round_factors(conversion->format, node);
 
     Value *reshaped = node->op == OP_RESHAPE ? table_get(&conversion->narrowed, node->arguments.at[0]) : NULL;
     if (reshaped) {
         node->arguments.at[0] = reshaped;
         narrow_result(conversion, node);
-    } else if (node->results.count && table_get(&conversion->precision.narrow, node->results.at[0])) {
+    } else if (should_narrow(conversion, node)) {
         if (node->op == OP_CONST)
             narrow_constant(conversion, node);
         else
@@ -119,7 +126,7 @@ bool convert_to_half(Graph *graph, const Lossy *how)
     if (how->mode != FP16 && how->mode != BFLOAT16)
         return false;
     remove_dead_nodes(graph);
-    Conversion conversion = {how->mode == FP16 ? F16 : BF16, choose_precision(graph, how)};
+    Conversion conversion = {how->mode == FP16 ? F16 : BF16, how->only_weights, choose_precision(graph, how)};
     Cursor saved = *cursor();
     walk_forwards(graph->body, count_holders, &conversion);
     walk_forwards(graph->body, convert_node, &conversion);

@@ -19,6 +19,7 @@ typedef struct Probe {
 
 typedef struct {
     QuantizeMode mode;
+    bool only_weights;   /* FP16 and BFLOAT16 leave activations as they are */
     double prune;        /* a fraction */
     int shared_bits;     /* of a weight's code */
     Strings keep_float;  /* patterns for the names of the source model's nodes */
