@@ -48,6 +48,31 @@ Expr *filters_per_group(const Node *conv)
     return ex_floordiv(shape_last(conv->fields.at[RIGHT].shape), ex_index(conv->attributes.groups));
 }
 
+int batch_rank_of(const Node *node)
+{
+    return node->op == OP_MATMUL ? node->fields.at[RIGHT].shape.rank - 2 : 0;
+}
+
+int groups_of(const Node *node)
+{
+    return node->op == OP_CONV ? node->attributes.groups : 1;
+}
+
+Shape depth_of(const Node *node)
+{
+    Shape right = node->fields.at[RIGHT].shape;
+    return shape_range(right, batch_rank_of(node), right.rank - 1);
+}
+
+Shape own_batch(Field b, int rank)
+{
+    Shape batch = shape_range(b.shape, 0, rank);
+    for (int axis = 0; axis < rank; axis++)
+        if (!depends_on(b.element, index_over(b.shape).at[axis]))
+            batch.at[axis] = ex_index(1);
+    return batch;
+}
+
 bool is_centred_factor(const Node *product, int factor, Quantized *x)
 {
     Field field = product->fields.at[factor];

@@ -19,6 +19,14 @@ int64_t fewest_rows(Expr *rows);
 
 Expr *filters_per_group(const Node *conv);
 
+/* For a matmul or a conv, whose B is [batch..., depth..., columns]. */
+int batch_rank_of(const Node *node);
+int groups_of(const Node *node);
+Shape depth_of(const Node *node);
+
+/* B's batch of this rank, with 1 for the axes along which it repeats. */
+Shape own_batch(Field b, int rank);
+
 /* Whether a factor of an I32 product is i32(x) - zero inside any padding, where x is a load of 8 bits or
  * fewer and the zero point lies in its range and is the same all along the depth. */
 bool is_centred_factor(const Node *product, int factor, Quantized *x);

@@ -1,12 +1,10 @@
 /* Integer matmuls and convolutions, prepared for the tile that multiplies bytes.
  *
- * The tile sums the products of the bytes as they are stored, with B made signed. With `za` and `zb` the zero
- * points that those have, the epilogue then subtracts za * sum(B) and zb * sum(A - za). The first is a
- * constant for constant weights, and the second is needed only if they do not fit a signed byte once centred.
- *
+ * The tile sums the products of the bytes as they are stored, with B made signed.
  * In the prepared node the depth of each group is padded to whole words. Padding in A is its zero point. */
 #include "codegen/cpu/excess.h"
 #include "codegen/cpu/kernels.h"
+#include "codegen/zero_points.h"
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/expand.h"
@@ -19,23 +17,6 @@ enum { STEP = RIGHT + 1, EXCESS_STARTS, EXCESS_WORDS, EXCESS_VECTORS };
 
 enum { SIGN_OFFSET = 128 };
 
-static int batch_rank_of(const Node *node)
-{
-    return node->op == OP_MATMUL ? node->fields.at[RIGHT].shape.rank - 2 : 0;
-}
-
-static int groups_of(const Node *node)
-{
-    return node->op == OP_CONV ? node->attributes.groups : 1;
-}
-
-/* The axes of B between its batch and its columns. */
-static Shape depth_of(const Node *node)
-{
-    Shape right = node->fields.at[RIGHT].shape;
-    return shape_range(right, batch_rank_of(node), right.rank - 1);
-}
-
 static Expr *words_for(Expr *bytes)
 {
     return ex_ceildiv(bytes, ex_index(WORD_BYTES));
@@ -43,38 +24,12 @@ static Expr *words_for(Expr *bytes)
 
 /* B. */
 
-/* Signed bytes, and the I32 zero point that is left to subtract from them. */
-typedef struct {
-    Field bytes;
-    Expr *zero;
-} SignedFactor;
-
-static bool as_signed(const Node *node, SignedFactor *b)
+static ByteFactor as_signed(ByteFactor b)
 {
-    Field right = node->fields.at[RIGHT];
-    Quantized x;
-    bool is_plain = is_centred_factor(node, RIGHT, &x);
-    bool fits = is_plain && is_number(x.zero, 0) && dtype_max(x.stored->dtype) <= INT8_MAX;
-    if (fits || is_constant_within(right, INT8_MIN, INT8_MAX)) {
-        *b = (SignedFactor){{right.shape, ex_cast(I8, right.element)}, ex_integer(I32, 0)};
-        return true;
-    }
-    if (!is_plain)
-        return false;
-    int64_t offset = x.stored->dtype == U8 ? -SIGN_OFFSET : 0;
-    *b = (SignedFactor){{right.shape, ex_cast(I8, ex_plus(ex_cast(I32, x.stored), offset))},
-                        ex_plus(x.zero, offset)};
-    return true;
-}
-
-/* B's batch, without the axes along which it repeats. */
-static Shape own_batch(Field b, int rank)
-{
-    Shape batch = shape_range(b.shape, 0, rank);
-    for (int axis = 0; axis < rank; axis++)
-        if (!depends_on(b.element, index_over(b.shape).at[axis]))
-            batch.at[axis] = ex_index(1);
-    return batch;
+    if (b.bytes.element->dtype == I8)
+        return b;
+    b.bytes.element = ex_cast(I8, ex_plus(ex_cast(I32, b.bytes.element), -SIGN_OFFSET));
+    return (ByteFactor){b.bytes, ex_plus(b.zero, -SIGN_OFFSET)};
 }
 
 /* Into [batch..., groups, panels, window..., words, lanes * WORD_BYTES]. A panel is one vector wide. */
@@ -171,12 +126,11 @@ static bool has_adjacent_channels(Field a)
                         shape_last(index_over(a.shape))) == ex_index(1);
 }
 
-static Field in_words(const Node *node, Quantized x)
+static Field in_words(const Node *node, ByteFactor factor)
 {
-    Field left = node->fields.at[LEFT];
-    DType dtype = dtype_info(x.stored->dtype)->arithmetic;
-    Expr *fill = ex_cast(dtype, x.zero), *channels = shape_last(depth_of(node));
-    Field a = {left.shape, in_padding_of(left.element, ex_cast(dtype, x.stored), fill)};
+    Field a = factor.bytes;
+    DType dtype = a.element->dtype;
+    Expr *fill = ex_cast(dtype, factor.zero), *channels = shape_last(depth_of(node));
     int last = a.shape.rank - 1;
     Expr *padded = ex_times(words_for(channels), WORD_BYTES);
     if (padded == channels)
@@ -193,80 +147,28 @@ static Field in_words(const Node *node, Quantized x)
     return field_of(reshape(copy, shape_with(a.shape, last, ex_times(padded, groups_of(node)))));
 }
 
-/* The corrections, as expressions of the result's index. */
-
-static Expr *column_sums(const Node *node, Field b)
-{
-    int batch = batch_rank_of(node);
-    Shape kept = shape_append(own_batch(b, batch), shape_last(b.shape)), depth = depth_of(node);
-    Index at = index_over(shape_join(kept, depth)), result = index_over(node->fields.at[RESULT].shape);
-    Index source = shape_join(shape_range(at, 0, batch), shape_range(at, kept.rank, at.rank));
-    Expr *term = ex_cast(I32, field_at(b, shape_append(source, at.at[batch])));
-    return ex_load(precompute(reduce_terms(ADD, kept, depth, term)),
-                   shape_append(shape_range(result, 0, batch), shape_last(result)));
-}
-
-static Expr *row_sums(const Node *node)
-{
-    Shape shape = node->fields.at[RESULT].shape, depth = depth_of(node);
-    int last = shape.rank - 1;
-    Expr *per_group = ex_floordiv(shape.at[last], ex_index(groups_of(node)));
-    Shape kept = shape_with(shape, last, ex_index(groups_of(node)));
-    Index at = index_over(shape_join(kept, depth)), row = shape_range(at, 0, last),
-          result = index_over(shape);
-    Index tap = shape_range(at, kept.rank, at.rank);
-    Expr *term = node->op == OP_CONV
-                     ? conv_input(node, shape_append(row, ex_mul(at.at[last], per_group)), tap)
-                     : field_at(node->fields.at[LEFT], shape_join(row, tap));
-    Expr *group = groups_of(node) > 1 ? ex_floordiv(result.at[last], per_group) : ex_index(0);
-    return ex_load(precompute(reduce_terms(ADD, kept, depth, term)), shape_with(result, last, group));
-}
-
 static bool wants_signed_rows(const Cpu *cpu)
 {
     return cpu->bytes == BYTES_SIGNED;
 }
 
-static bool is_flipped(DType stored, const Cpu *cpu)
-{
-    return is_signed(stored) != wants_signed_rows(cpu);
-}
-
-static Expr *corrected_sum(const Node *node, Quantized a, SignedFactor b, const Cpu *cpu)
-{
-    int64_t flip = !is_flipped(a.stored->dtype, cpu) ? 0
-                   : wants_signed_rows(cpu)          ? -SIGN_OFFSET
-                                                     : SIGN_OFFSET;
-    Expr *sum = ex_acc(I32), *zero = ex_plus(a.zero, flip);
-    if (!is_number(zero, 0)) {
-        Expr *sums = column_sums(node, b.bytes);
-        if (is_constant(zero) && sums->tensor->node->op == OP_CONST) {
-            Value *scaled =
-                precompute(map(sums->tensor->shape, ex_mul(field_of(sums->tensor).element, zero)));
-            sum = ex_sub(sum, ex_load(scaled, load_index(sums)));
-        } else {
-            sum = ex_sub(sum, ex_mul(sums, zero));
-        }
-    }
-    return is_number(b.zero, 0) ? sum : ex_sub(sum, ex_mul(row_sums(node), b.zero));
-}
-
 Value *prepare_integer_product(const Node *node, const Cpu *cpu)
 {
     enum { EXTRA_AXES = 2 }; /* that packing needs */
-    Quantized a;
-    SignedFactor b;
+    ByteFactor a, b;
     Shape result = node->fields.at[RESULT].shape;
-    if (result.rank + depth_of(node).rank + EXTRA_AXES > MAX_RANK || !is_centred_factor(node, LEFT, &a) ||
-        !as_signed(node, &b))
+    if (result.rank + depth_of(node).rank + EXTRA_AXES > MAX_RANK || !has_byte_factors(node, &a, &b))
         return NULL;
+    b = as_signed(b);
+    bool flipped = is_signed(a.bytes.element->dtype) != wants_signed_rows(cpu);
+    int64_t offset = !flipped ? 0 : wants_signed_rows(cpu) ? -SIGN_OFFSET : SIGN_OFFSET;
     Node *copy = node_copy(node);
     Field *fields = copy->fields.at;
-    fields[RESULT].element = ex_replace(fields[RESULT].element, ex_acc(I32), corrected_sum(node, a, b, cpu));
+    fields[RESULT].element = corrected_result(node, ex_plus(a.zero, offset), b);
     fields[LEFT] = in_words(node, a);
     Value *packed = pack_bytes(node, b.bytes, cpu->lanes);
     fields[RIGHT] = packed_field(node, packed, cpu->lanes);
-    copy->attributes.algorithm = is_flipped(a.stored->dtype, cpu) ? FLIPPED_BYTES : BYTES;
+    copy->attributes.algorithm = flipped ? FLIPPED_BYTES : BYTES;
     add_step_fields(copy, packed, cpu);
     return node_finish(copy);
 }

@@ -15,19 +15,14 @@ typedef struct {
     Expr *codes, *channel; /* the narrow load, and the variable of the last axis of the depth */
 } Packing;
 
-static int batch_rank_of(const Node *product)
-{
-    return product->op == OP_MATMUL ? product->fields.at[RIGHT].shape.rank - 2 : 0;
-}
-
 static Packing packing_of(const Node *product, int width)
 {
     Field right = product->fields.at[RIGHT];
     Shape batch = shape_range(right.shape, 0, batch_rank_of(product));
     Shape shape = shape_range(right.shape, batch.rank, right.shape.rank);
     Field weights = {shape, field_at(right, shape_join(batch, index_over(shape)))};
-    return (Packing){weights, product->op == OP_CONV ? product->attributes.groups : 1, width,
-                     narrow_load(weights.element), index_over(shape).at[shape.rank - 2]};
+    return (Packing){weights, groups_of(product), width, narrow_load(weights.element),
+                     index_over(shape).at[shape.rank - 2]};
 }
 
 /* A codebook is read through the codes, and stays as it is. */

@@ -5,6 +5,7 @@
 #include "codegen/cpu/candidates.h"
 #include "codegen/cpu/kernels.h"
 #include "codegen/primitives.h"
+#include "codegen/zero_points.h"
 #include "ir/build.h"
 #include "ir/expand.h"
 #include "ir/rewrite.h"
@@ -33,20 +34,6 @@ static Value *prepare_convolution(const Node *node, const CpuTarget *target)
     if (!size && target->fast_convolution)
         size = winograd_size(node, &target->cpu, share_of_work(node));
     return size ? prepare_winograd(node, &target->cpu, size) : prepare_conv(node, &target->cpu);
-}
-
-/* Without fusion, a factor's bytes lie behind the maps that centre, transpose and pad them. */
-static Node *with_factors_inlined(const Node *node)
-{
-    Node *copy = node_copy(node);
-    for (int factor = LEFT; factor <= RIGHT; factor++) {
-        Expr **e = &copy->fields.at[factor].element;
-        for (Expr *before = NULL; before != *e && inside_padding(*e)->op == LOAD;) {
-            before = *e;
-            *e = in_padding_of(*e, look_through(inside_padding(*e)), ex_integer(I32, 0));
-        }
-    }
-    return copy;
 }
 
 static Value *prepare_integers(const Node *node, const CpuTarget *target)
