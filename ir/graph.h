@@ -110,7 +110,7 @@ typedef struct {
     bool centred;        /* norm */
     bool conditional;    /* loop */
     int candidate;       /* what -O3 chose (codegen/candidates.h), or 0 */
-    int algorithm;       /* conv: what a back end has prepared it for */
+    int algorithm;       /* conv, matmul: what a back end has prepared it for */
     double epsilon;      /* norm */
     const char *message; /* check: as `fail` in the artifact ABI takes it */
     Blob *data;          /* const: shared, and never written again */

@@ -15,7 +15,7 @@ function(nnc_unit_tests folder)
     target_link_libraries(${name} PRIVATE nnc_unit ${ARGN})
     target_compile_definitions(${name} PRIVATE NNC_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-    if(NOT name MATCHES _cuda_kernels$) # those need a driver, which pytest gives them
+    if(NOT name MATCHES _codegen_cuda_) # those need a driver, which pytest gives them
       add_test(NAME ${name} COMMAND ${name})
     endif()
   endforeach()

@@ -8,8 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 import small_models
-from bare_cuda import assembler_report
-from onnx import TensorProto, helper
+from bare_cuda import assembler_report, run_nvrtc
+from onnx import TensorProto, helper, numpy_helper
 from onnx_models import parse, run, run_reference
 
 import nnc
@@ -72,6 +72,47 @@ def test_tuned_templates_do_not_spill(cli, tmp_path, architecture, flags):
     wanted = {"depthwise", "reduce", "norm", "softmax", "attention", "attention_row", "matmul_row"}
     assert kinds >= wanted | {f"{op}_128x{128 if flags else 64}" for op in ("conv", "matmul")}
     assert {name: stack for name, stack in report.items() if stack} == {}
+
+
+def every_quantized_template():
+    graph = """(uint8[n, 64, h, w] image, int8[rows, 256] bytes, float[rows, 256] x) => (e, sums, y)
+        <float scale = {0.01}, uint8 zero = {119}, int8 none = {0}> {
+        a = QLinearConv <pads = [1, 1, 1, 1]> (image, scale, zero, window, scale, none, scale, zero)
+        c = QLinearConv <pads = [1, 1, 1, 1], group = 128>
+            (a, scale, zero, depthwise, scale, none, scale, zero)
+        e = QLinearConv (c, scale, zero, pointwise, scale, none, scale, zero)
+        sums = MatMulInteger(bytes, square)
+        first = DequantizeLinear(square, scale)  hidden = MatMul(x, first)
+        y = com.microsoft.MatMulNBits <K = 256, N = 256, block_size = 32> (hidden, nibbles, scales) }"""
+    model = parse(graph, 21, ', "com.microsoft" : 1')
+    shapes = {
+        "window": (128, 64, 3, 3),
+        "depthwise": (128, 1, 3, 3),
+        "pointwise": (128, 128, 1, 1),
+        "square": (256, 256),
+    }
+    arrays = {name: RANDOM.integers(-128, 128, shape, np.int8) for name, shape in shapes.items()}
+    arrays |= {
+        "nibbles": RANDOM.integers(0, 256, (256, 8, 16), np.uint8),
+        "scales": RANDOM.random(2048, np.float32),
+    }
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in arrays.items())
+    return model
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90, 120] if os.environ.get("NNC_TEST_FULL") else [90])
+def test_quantized_templates_do_not_spill(cli, tmp_path, architecture):
+    source = source_of(cli, tmp_path, every_quantized_template(), "--arch", f"sm_{architecture}")
+    report = assembler_report(source, architecture)
+    assert {re.sub(r"_\d+$", "", name) for name in report} >= {"depthwise", "matmul_row", "matmul_dots"}
+    assert {name: stack for name, stack in report.items() if stack} == {}
+
+
+@pytest.mark.parametrize(("architecture", "shape"), [(75, "m8n8k16"), (80, "m16n8k32")])
+def test_bytes_get_tensor_cores_without_a_flag(cli, tmp_path, architecture, shape):
+    model = parse("(uint8[40, 64] a, int8[64, 48] b) => (y) { y = MatMulInteger(a, b) }")
+    (ptx,) = run_nvrtc(source_of(cli, tmp_path, model, "--arch", f"sm_{architecture}"), architecture, "PTX")
+    assert set(re.findall(r"mma\.sync\.aligned\.(\S+)", ptx.decode())) == {f"{shape}.row.col.s32.u8.s8.s32"}
 
 
 def test_a_spill_is_noticed(cli, tmp_path):

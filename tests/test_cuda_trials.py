@@ -10,7 +10,7 @@ import pytest
 pytestmark = pytest.mark.cuda
 
 FOLDER = Path(__file__).parent / "unit/codegen"
-FILES = ("attention", "control", "cuda_kernels", "homes", "maps", "products", "reductions")
+FILES = ("attention", "control", "cuda_kernels", "cuda_quantized", "homes", "maps", "products", "reductions")
 TRIALS = [
     (file, test)
     for file in FILES
@@ -22,6 +22,10 @@ SAMPLE = {
     "attention_of_half_types_and_wide_heads",
     "rows_longer_than_a_block",
     "scatters_with_repeated_positions",
+    "integer_matmuls_are_exact",
+    "integer_convolutions_pad_with_the_zero_point",
+    "narrow_weights_are_loaded_as_whole_vectors",
+    "quantizations_round_ties_and_saturate",
 }
 
 

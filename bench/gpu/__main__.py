@@ -56,7 +56,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="check-gpu", description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="where the results go")
-    add("stages", nargs="*", metavar="stage", help=f"{', '.join(DEFAULT_STAGES)} (the default), or all-tests")
+    add(
+        "stages",
+        nargs="*",
+        metavar="stage",
+        help=f"{', '.join(DEFAULT_STAGES)} (the default), quantized or all-tests",
+    )
     add("--models", default=",".join(MODELS), help="those to race and to time (%(default)s)")
     add("--one-in", type=count, metavar="N", help="the sample of the conformance suite (5; rehearsing, 40)")
     add("--rehearse", action="store_true", help="use the stand-in driver, reduced models and no GPU")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.gpu.jobs import Job
-from bench.gpu.races import BATCHES, PRECISIONS, Race
+from bench.gpu.races import BATCHES, PRECISIONS, QUANTIZED, Race
 from bench.gpu.script import Stage
 from bench.models import ROOT
 
@@ -21,7 +21,16 @@ DEFAULT_STAGES = ["prelude", "tests", "sanitizer", "race-1", "kernels", "race-32
 REHEARSAL_SLOWDOWN = 10
 
 SANITIZED = {
-    "fp32": ["resnet", "mobilenet", "bert", "gpt2", "large_tiles", "primitives"],
+    "fp32": [
+        "resnet",
+        "mobilenet",
+        "bert",
+        "gpt2",
+        "large_tiles",
+        "primitives",
+        "integers",
+        "narrow_weights",
+    ],
     "fp16": ["resnet", "mobilenet", "bert", "gpt2", "large_tiles"],
     "bf16": ["bert"],
     "tf32": ["bert", "large_tiles"],
@@ -70,12 +79,16 @@ class Plan:
         return Stage(self.seconds(150), CORES, jobs)
 
     def side_by_side(
-        self, group: str, module: str, batches: Sequence[int], ready: float, end: float
+        self,
+        group: str,
+        module: str,
+        batches: Sequence[int],
+        ready: float,
+        end: float,
+        kinds: Sequence[str] = PRECISIONS,
     ) -> Stage:
         """Jobs get ready together, for up to `ready` seconds, and are then timed one at a time."""
-        races = [
-            Race(model, kind, batch) for batch in batches for model in self.models for kind in PRECISIONS
-        ]
+        races = [Race(model, kind, batch) for batch in batches for model in self.models for kind in kinds]
         # Compilers mostly wait on one thread, so each job may use twice its share of the cores.
         threads = str(max(1, min(CORES, 2 * CORES // len(races))))
         limits = dict.fromkeys(("OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"), threads)
@@ -94,6 +107,10 @@ class Plan:
             self.side_by_side("kernel times", "kernels", BATCHES, ready=110, end=150), shown_lines=7
         )
 
+    def quantized_kernels(self) -> Stage:
+        stage = self.side_by_side("quantized kernel times", "kernels", BATCHES, 300, 400, QUANTIZED)
+        return replace(stage, shown_lines=7)
+
     def all_tests(self) -> Stage:
         """pytest skips the files that are not about CUDA."""
         sample = str(self.one_in if self.rehearsal else 1)
@@ -107,5 +124,6 @@ class Plan:
             "sanitizer": self.sanitizer(),
             **{f"race-{batch}": self.race(batch) for batch in BATCHES},
             "kernels": self.kernels(),
+            "quantized": self.quantized_kernels(),
             "all-tests": self.all_tests(),
         }

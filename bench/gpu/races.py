@@ -15,6 +15,7 @@ from bench.inputs import Feed, indices
 
 MODELS = "resnet50", "mobilenet_v2", "bert_base", "gpt2"
 PRECISIONS = "fp32", "fp16"
+QUANTIZED = "int8-dynamic", "int8-weights", "int4-weights"  # these are timed, but not raced
 FLAGS = {"fp32": [], "fp16": ["--quantize=fp16"], "bf16": ["--quantize=bf16"], "tf32": ["--tf32"]}
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 8e-2, "tf32": 1e-2}
 
@@ -70,7 +71,7 @@ class Race:
 
     @property
     def flags(self) -> list[str]:
-        return ["--target=cuda", *FLAGS[self.precision]]
+        return ["--target=cuda", *FLAGS.get(self.precision, [f"--quantize={self.precision}"])]
 
     def feed(self) -> Feed:
         model = models.MODELS[self.model]
@@ -109,5 +110,5 @@ def job_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def chosen_race(options: argparse.Namespace) -> Race:
-    model, precision, batch = options.race.split("-")
-    return Race(model, precision, int(batch), options.rehearse)
+    model, *precision, batch = options.race.split("-")
+    return Race(model, "-".join(precision), int(batch), options.rehearse)

@@ -1,4 +1,4 @@
-"""The four raced models cut down to a block or two, and two more that reach the remaining kernel templates.
+"""The four raced models cut down to a block or two, and some more that reach the remaining kernels.
 
 They are small enough for the stand-in driver and for compute-sanitizer, and need no PyTorch. Their shapes are
 fixed, so each kernel in the source is launched, and ragged, so that tiles hang over the edges.
@@ -16,6 +16,7 @@ from bench.inputs import Array, Feed
 HEADS, HEAD = 2, 64
 WIDTH = HEADS * HEAD
 WORDS = 101
+MICROSOFT = "com.microsoft"
 
 
 class Network:
@@ -27,10 +28,15 @@ class Network:
         self.random = np.random.default_rng(0)
 
     def model(self) -> onnx.ModelProto:
-        return helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
+        return helper.make_model(self.graph, opset_imports=opsets, ir_version=10)
 
     def normal(self, *shape: int, scale: float = 1) -> Array:
         return self.random.normal(0, scale, shape).astype(np.float32)
+
+    def codes(self, dtype: type[np.integer[Any]], *shape: int) -> Array:
+        limits = np.iinfo(dtype)
+        return self.random.integers(limits.min, limits.max, shape, endpoint=True).astype(dtype)
 
     def input(self, name: str, array: Array) -> str:
         self.feed[name] = array
@@ -196,3 +202,52 @@ def primitives(net: Network) -> None:
         net("ScatterElements", x, places, net.input("updates", net.normal(50, 300)), reduction="add"),
         *net.several(2, "TopK", ranks, [20]),
     )
+
+
+@reduced
+def integers(net: Network) -> None:
+    """Scales are powers of two, so the right bytes are beyond doubt. Signed weights keep to 7 bits, since
+    some kernels of ONNX Runtime saturate sums of two products at 16."""
+
+    def layer(x: str, inputs: int, outputs: int, side: int, scale: float, groups: int = 1) -> str:
+        weights = net.codes(np.int8, outputs, inputs // groups, side, side) // 2
+        grid = 1.0, np.uint8(119)
+        operands = (
+            x,
+            *grid,
+            weights,
+            scale,
+            np.int8(0),
+            *grid,
+            net.codes(np.int16, outputs).astype(np.int32) // 8,
+        )
+        return net("QLinearConv", *operands, pads=[side // 2] * 4, group=groups)
+
+    x = layer(net.input("image", net.codes(np.uint8, 2, 3, 13, 11)), 3, 48, 3, 2**-8)
+    x = layer(layer(x, 48, 48, 3, 2**-7, groups=48), 48, 72, 3, 2**-10)
+    net.output(layer(x, 72, 40, 1, 2**-8))
+    for rows, depth, columns, left, right in (
+        (1, 208, 37, np.uint8, np.int8),
+        (37, 1000, 72, np.int8, np.int8),
+        (70, 150, 21, np.uint8, np.uint8),
+        (1270, 272, 1160, np.uint8, np.int8),
+    ):
+        a, b = net.input(f"rows{rows}", net.codes(left, rows, depth)), net.codes(right, depth, columns)
+        net.output(net("MatMulInteger", a, b // 2 if right is np.int8 else b, left(9), right(5)))
+
+
+@reduced
+def narrow_weights(net: Network) -> None:
+    """Bytes with a scale for each column, and then 4 bits in groups: for one row, and for tiles."""
+    depth, hidden, columns, group = 208, 160, 37, 32
+    codes, scales = net.codes(np.int8, depth, hidden), net.normal(hidden, scale=1e-3)
+    first = net("DequantizeLinear", codes, scales)
+    groups = hidden // group
+    second = (
+        net.value(net.codes(np.uint8, columns, groups, group // 2)),
+        net.value(net.normal(columns * groups, scale=0.02)),
+        net.value(net.codes(np.uint8, columns, (groups + 1) // 2)),
+    )
+    for rows in 1, 70:
+        x = net("Relu", net("MatMul", net.input(f"rows{rows}", net.normal(rows, depth)), first))
+        net.output(net("MatMulNBits", x, *second, domain=MICROSOFT, K=hidden, N=columns, block_size=group))

@@ -84,17 +84,19 @@ Kernel *cuda_depthwise(const Node *node)
 {
     Instance *in = new_instance("depthwise");
     Shape shape = node->fields.at[RESULT].shape;
-    int lanes = lanes_along(index_over(shape), lanes_of_type(F32)), pixels = pixels_for(node);
+    DType sum = acc_type(node);
+    int lanes = lanes_along(index_over(shape), lanes_of_type(sum)), pixels = pixels_for(node);
     Index index;
     Expr *count = NULL, *task = define_tasks(in, shape, pixels, lanes, &index, &count);
     Expr *pixel = index_parameter(in, "x", shape.at[shape.rank - 2]);
     index.at[shape.rank - 2] = pixel;
+    define_type(in, "Sum", sum);
     define_constant(in, "lanes", lanes);
     define_constant(in, "pixels", pixels);
     define_size(in, "count", count);
     define_size(in, "width", extent_of(pixel));
     define_window(in, node, task, index, lanes);
-    Exprs store = lower_all(in, EXPRS_OF(result_place(node, index), result_value(node, index, ex_acc(F32))));
-    define_result(in, TUPLE(task, pixel), F32, store.at[0], store.at[1], lanes);
+    Exprs store = lower_all(in, EXPRS_OF(result_place(node, index), result_value(node, index, ex_acc(sum))));
+    define_result(in, TUPLE(task, pixel), sum, store.at[0], store.at[1], lanes);
     return finish_instance(in, "depthwise", "depthwise", ex_ceildiv(count, ex_index(BLOCK)), BLOCK, 0);
 }

@@ -56,15 +56,25 @@ static Expr *first_position(const Expr *read)
     return ex_replace(read->args[0], lane(read->lanes), ex_index(0));
 }
 
-/* Whether the lanes of a read are neighbours in memory, and aligned as one vector. */
+/* If a read goes through one aligned vector in order, how many lanes stay at each element; otherwise 0. */
+static int vector_repeats(const Instance *in, const Expr *read)
+{
+    if (read->op != READ || read->lanes == 1)
+        return 0;
+    Expr *offset = ex_sub(read->args[0], first_position(read));
+    int repeats = offset->op == FLOORDIV && is_constant(offset->args[1]) ? (int)offset->args[1]->low : 1;
+    if (repeats < 1 || read->lanes % repeats || offset != ex_floordiv(lane(read->lanes), ex_index(repeats)))
+        return 0;
+    int size = dtype_bytes(read->dtype), count = read->lanes / repeats;
+    int bytes = count * size < VECTOR_BYTES ? count * size : VECTOR_BYTES;
+    bool aligned = alignment_of(in->k->buffers.at[read->id]) >= bytes &&
+                   is_number(ex_mod(first_position(read), ex_index(bytes / size)), 0);
+    return aligned ? repeats : 0;
+}
+
 static bool is_whole_vector(const Instance *in, const Expr *read)
 {
-    if (read->op != READ || read->lanes == 1 || index_stride(read->args[0], lane(read->lanes)) != ex_index(1))
-        return false;
-    int size = dtype_bytes(read->dtype);
-    int bytes = read->lanes * size < VECTOR_BYTES ? read->lanes * size : VECTOR_BYTES;
-    return alignment_of(in->k->buffers.at[read->id]) >= bytes &&
-           is_number(ex_mod(first_position(read), ex_index(bytes / size)), 0);
+    return vector_repeats(in, read) == 1;
 }
 
 static bool is_same_for_all_lanes(const Expr *e)
@@ -117,7 +127,7 @@ static Expr *take_vector_loads(Path *path, Expr *e)
     Expr *result = table_get(&path->done, e);
     if (result)
         return result;
-    if (is_whole_vector(path->in, e) && (is_true(path->present) || !ex_uses(e->args[0], READ))) {
+    if (vector_repeats(path->in, e) && (is_true(path->present) || !ex_uses(e->args[0], READ))) {
         result = new_local(path->in->k, e->dtype, e->lanes);
         table_put(&path->in->names, result, format("v%d", path->loads->count));
         PUSH(*path->loads, (VectorLoad){result, e, path->present});
@@ -142,8 +152,10 @@ static Expr *print_vector_loads(Printer *p, Expr *value)
     EACH (load, loads) {
         const char *address = print_address(p, load.read, first_position(load.read));
         const char *condition = is_true(load.present) ? "" : format(", %s", print_expr(p, load.present));
-        print_line(p, "const auto v%d = load_vector<%d>(%s%s);", load_at, load.read->lanes, address,
-                   condition);
+        int repeats = vector_repeats(p->in, load.read);
+        const char *vector = format("load_vector<%d>(%s%s)", load.read->lanes / repeats, address, condition);
+        print_line(p, "const auto v%d = %s;", load_at,
+                   repeats > 1 ? format("repeat<%d>(%s)", repeats, vector) : vector);
     }
     return value;
 }

@@ -23,6 +23,10 @@ Kernel *cuda_updates(const Node *node); /* of a result that holds its base alrea
 Kernel *cuda_reduce(const char *name, const Node *reduction, const Node *node, int64_t likely_results,
                     const CudaTarget *target);
 
+/* The same for the sum of a product with narrow weights, whose `algorithm` is the number of codes to load at
+ * once. */
+Kernel *cuda_dots(const char *name, const Node *sum, const Node *node, int64_t likely_results);
+
 /* rows.c */
 Kernel *cuda_row_function(const Node *node); /* softmax or norm */
 Kernel *cuda_scan(const Node *node);
@@ -31,6 +35,10 @@ Kernel *cuda_sort(const Node *node);
 /* packing.c and product.c, for a matmul or a conv. */
 Value *prepare_cuda_product(const Node *node, const CudaTarget *target);
 Kernels cuda_product(const Node *node, const CudaTarget *target);
+DType byte_type(const Node *prepared, int factor); /* of an I32 product */
+
+/* bits.c. Makes the nodes that compute load constants narrower than a byte from words. */
+void pack_bits(Graph *graph);
 
 /* depthwise.c */
 bool suits_cuda_depthwise(const Node *node);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ir/quantized.h"
 #include "ir/storage.h"
 
 enum { LONGEST_INLINE = 72, NARROW_LIMIT = 1 << 30 };
@@ -185,9 +186,19 @@ static Code infix(Printer *p, const Expr *e, const char *sign, Binding binding)
     return (Code){format("%s %s %s", left, sign, right), binding};
 }
 
-static Code print_cast(Printer *p, const Expr *e)
+static Code print_quantization(Printer *p, Rounding how)
+{
+    const char *steps = print_expr(p, how.steps), *zero = print_expr(p, how.zero);
+    return atom(format("quantize<%s>(%s, %s, %s, %s)", type_name(how.dtype), steps, zero,
+                       print_float(F32, how.low).text, print_float(F32, how.high).text));
+}
+
+static Code print_cast(Printer *p, Expr *e)
 {
     DType from = e->args[0]->dtype, to = e->dtype;
+    Rounding how;
+    if (is_quantization(e, &how))
+        return print_quantization(p, how);
     if (is_half(from) || is_half(to))
         return call(p, is_half(from) ? "widen" : format("narrow<%s>", type_name(to)), e);
     if (to == BOOL)

@@ -6,7 +6,7 @@
 
 enum { FEW_ROWS = 2 };
 
-static void define_operands_and_result(Instance *in, const Node *node, DType dtype)
+static void define_operands_and_result(Instance *in, const Node *node, DType left_type, DType right_type)
 {
     Extents extents = extents_of_product(node);
     Index batch = new_variables(in->k, extents.batch), rows = new_variables(in->k, extents.rows);
@@ -21,8 +21,8 @@ static void define_operands_and_result(Instance *in, const Node *node, DType dty
         left = field_at(node->fields.at[LEFT], shape_with(index, index.rank - 1, depth.at[0]));
         right = field_at(node->fields.at[RIGHT], shape_with(index, index.rank - 2, depth.at[0]));
     }
-    define_operand(in, "Left", (Operand){batch, rows, depth, left}, dtype);
-    define_operand(in, "Right", (Operand){batch, TUPLE(column), depth, right}, dtype);
+    define_operand(in, "Left", (Operand){batch, rows, depth, left}, left_type);
+    define_operand(in, "Right", (Operand){batch, TUPLE(column), depth, right}, right_type);
     define_tile_result(in, node, index, batch, rows, column);
 }
 
@@ -60,8 +60,11 @@ static int shared_bytes(const Tiling *t)
 static Kernel *tiled_kernel(const Node *node, const Tiling *t, const CudaTarget *target)
 {
     Instance *in = new_instance(format("%s_%dx%d", ops[node->op].name, t->tile.rows, t->tile.columns));
-    DType dtype = tile_type(node, 2, target);
-    define_tile_type(in, dtype, target);
+    DType left = tile_type(node, 2, target), right = is_float(left) ? left : byte_type(node, RIGHT);
+    if (is_float(left))
+        define_tile_type(in, left, target);
+    else
+        define_byte_types(in, left, right, target);
     define_constant(in, "tile_rows", t->tile.rows);
     define_constant(in, "tile_columns", t->tile.columns);
     define_constant(in, "stages", t->stages);
@@ -71,7 +74,8 @@ static Kernel *tiled_kernel(const Node *node, const Tiling *t, const CudaTarget 
     define_size(in, "splits", t->splits);
     define_size(in, "steps_per_split", t->steps_per_split);
     Expr *blocks = define_tasks(in, t->tiles, t->splits, t->tile);
-    define_operands_and_result(in, node, dtype);
+    define_combine(in, ADD, acc_type(node));
+    define_operands_and_result(in, node, left, right);
     in->k->scratch_bytes = scratch_bytes(t, blocks);
     return finish_instance(in, "tiles product", "product", blocks, t->threads, shared_bytes(t));
 }
@@ -80,7 +84,10 @@ static Kernel *tiled_kernel(const Node *node, const Tiling *t, const CudaTarget 
 static Kernel *row_kernel(const Node *node, const Extents *extents, const CudaTarget *target)
 {
     int64_t results = likely_value(ex_mul(element_count(extents->batch), extents->columns));
-    return cuda_reduce(format("%s_row", ops[node->op].name), expand(node)->node, node, results, target);
+    const Node *sum = expand(node)->node;
+    if (acc_type(node) == F32 && node->attributes.algorithm && sum->fields.at[SOURCE].element->op == MUL)
+        return cuda_dots(format("%s_dots", ops[node->op].name), sum, node, results);
+    return cuda_reduce(format("%s_row", ops[node->op].name), sum, node, results, target);
 }
 
 Kernels cuda_product(const Node *node, const CudaTarget *target)

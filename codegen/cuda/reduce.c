@@ -71,3 +71,45 @@ Kernel *cuda_reduce(const char *name, const Node *reduction, const Node *node, i
     return finish_instance(in, "reduce", "reduce", ex_ceildiv(extent_of(own), ex_index(threads / team)),
                            threads, shared_totals * dtype_bytes(total));
 }
+
+/* Takes a factor that is the same for all lanes out of the vector. */
+static Expr *take_scale(Expr **vector)
+{
+    Expr *e = *vector;
+    if (e->op != MUL || e->args[1]->lanes > 1)
+        return ex_number(F32, 1);
+    *vector = e->args[0];
+    return e->args[1];
+}
+
+Kernel *cuda_dots(const char *name, const Node *sum, const Node *node, int64_t likely_results)
+{
+    enum { WEIGHTS = VALUE + 1, TEAMS = 8, SMALLEST_TEAM = 8, LARGEST_TEAM = 64, MOST_IN_FLIGHT = 64 };
+    Instance *in = new_instance(name);
+    Field result = node->fields.at[RESULT], terms = sum->fields.at[SOURCE];
+    Index all = index_over(terms.shape), kept = index_over(result.shape);
+    Expr **factors = terms.element->args;
+    Exprs parts = lower_all(in, EXPRS_OF(factors[0], result_place(node, kept), result.element, factors[1]));
+    Index reduced = merge_axes(in->k, shape_range(all, kept.rank, all.rank), parts);
+    int codes = lanes_along(reduced, node->attributes.algorithm);
+    Expr *i = count_vectors(in, "i", reduced, codes, parts);
+    Expr *own = count_elements(in, "result_number", kept, parts);
+    int team = power_of_two(ENOUGH_THREADS / (likely_results + 1), SMALLEST_TEAM,
+                            power_of_two(likely_value(extent_of(i)), SMALLEST_TEAM, LARGEST_TEAM));
+    int64_t unroll = terms_at_once(ex_ceildiv(extent_of(i), ex_index(team)));
+
+    define_constant(in, "team", team);
+    define_constant(in, "lanes", 1);
+    define_constant(in, "codes", codes);
+    define_constant(in, "unroll", unroll * codes > MOST_IN_FLIGHT ? MOST_IN_FLIGHT / codes : unroll);
+    define_type(in, "Total", F32);
+    define_size(in, "results", extent_of(own));
+    define_size(in, "terms", extent_of(i));
+    define_combining(in, ADD, F32);
+    define_scalar(in, "scale", TUPLE(own, i), take_scale(&parts.at[WEIGHTS]));
+    define_vector(in, "inputs", TUPLE(own, i), parts.at[TERM], codes);
+    define_vector(in, "weights", TUPLE(own, i), parts.at[WEIGHTS], codes);
+    define_result(in, TUPLE(own), F32, parts.at[PLACE], parts.at[VALUE], 1);
+    return finish_instance(in, "reduce dots", "dots", ex_ceildiv(extent_of(own), ex_index(TEAMS)),
+                           TEAMS * team, TEAMS * team * (int)sizeof(float));
+}

@@ -16,7 +16,7 @@ static Value *prepare_node(Node *node, void *context)
         return split_reduction(node);
     if (!has_property(node, NAMED))
         return NULL;
-    if (!target->tuned || !suits_tuned_kernel(node))
+    if (!target->tuned || !(suits_tuned_kernel(node) || is_integer_product(node)))
         return expand(node);
     switch (node->op) {
     case OP_MATMUL:
@@ -80,5 +80,7 @@ static Kernels cuda_kernels(const Node *node, const void *context)
 Backend prepare_for_cuda(Graph *graph, const CudaTarget *target)
 {
     rewrite_weights(graph, prepare_node, (void *)target);
+    if (target->tuned)
+        pack_bits(graph);
     return (Backend){cuda_kernels, cuda_check, target, .on_device = true};
 }

@@ -10,12 +10,15 @@ enum { TILE_ROW_BYTES = 128 };
 Expr *half_behind(Expr *element);
 
 /* The type in which tiles hold the node's `count` operands. It is a half type if all of them have it, and
- * tensor cores can take it. */
+ * tensor cores can take it. For an integer product it is the first operand's byte type. */
 DType tile_type(const Node *node, int count, const CudaTarget *target);
 Expr *in_tile_type(Expr *element, DType dtype);
 void define_tile_type(Instance *in, DType dtype, const CudaTarget *target);
 
-/* An F32 expression of variables, which are not lowered yet. */
+/* The same for an integer product, with the types of its operands. */
+void define_byte_types(Instance *in, DType left, DType right, const CudaTarget *target);
+
+/* An F32 or I32 expression of variables, which are not lowered yet. */
 typedef struct {
     Index batch, rows, depth;
     Expr *element;

@@ -58,7 +58,7 @@ static Expr *makes_blocks(const Problem *p, BlockTile tile, int splits, int bloc
 static BlockTile large_tile(const Problem *p)
 {
     int64_t columns = likely_value(p->extents.columns);
-    int width = p->tensor_cores ? 128 : 64;
+    int width = p->tensor_cores && results_bytes(128, 128) < p->shared_bytes ? 128 : 64;
     while (width > 32 && (columns + width - 1) / width * width > columns + columns / 4)
         width /= 2;
     return (BlockTile){128, width};
@@ -140,6 +140,7 @@ bool cuda_candidate_applies(int candidate, const Node *node, const CudaTarget *t
 {
     BlockTile tile = candidate_table[candidate].block;
     bool is_product = node->op == OP_MATMUL || (node->op == OP_CONV && !suits_cuda_depthwise(node));
-    return target->tuned && is_for_cuda(candidate) && is_product && suits_tuned_kernel(node) &&
+    return target->tuned && is_for_cuda(candidate) && is_product &&
+           (suits_tuned_kernel(node) || is_integer_product(node)) &&
            results_bytes(tile.rows, tile.columns) < target->shared_bytes;
 }

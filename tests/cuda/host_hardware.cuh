@@ -134,22 +134,48 @@ DEVICE void load_matrices(unsigned (&words)[4], const void *row, int line = __bu
     __builtin_memcpy(words, loaded, sizeof loaded);
 }
 
+template <class Sum>
+DEVICE void use_tensor_core(void (*multiply)(int, unsigned *, int), int form, Sum (&c)[4],
+                            const unsigned (&a)[4], unsigned b0, unsigned b1, int line)
+{
+    unsigned registers[10];
+    __builtin_memcpy(registers, a, sizeof a);
+    registers[4] = b0;
+    registers[5] = b1;
+    __builtin_memcpy(registers + 6, c, sizeof c);
+    multiply(form, registers, line);
+    __builtin_memcpy(c, registers + 6, sizeof c);
+}
+
 #define TENSOR_CORE(name, format)                                                                            \
     DEVICE void name(float(&c)[4], const unsigned(&a)[4], unsigned b0, unsigned b1,                          \
                      int line = __builtin_LINE())                                                            \
     {                                                                                                        \
-        unsigned registers[10];                                                                              \
-        __builtin_memcpy(registers, a, sizeof a);                                                            \
-        registers[4] = b0;                                                                                   \
-        registers[5] = b1;                                                                                   \
-        __builtin_memcpy(registers + 6, c, sizeof c);                                                        \
-        stand_in_multiply(format, registers, line);                                                          \
-        __builtin_memcpy(c, registers + 6, sizeof c);                                                        \
+        use_tensor_core(stand_in_multiply, format, c, a, b0, b1, line);                                      \
     }
 
 TENSOR_CORE(multiply_f16, STAND_IN_F16)
 TENSOR_CORE(multiply_bf16, STAND_IN_BF16)
 TENSOR_CORE(multiply_tf32, STAND_IN_TF32)
+
+template <class A, class B>
+constexpr int signs_of = (A(-1) < 0 ? STAND_IN_SIGNED_A : 0) | (B(-1) < 0 ? STAND_IN_SIGNED_B : 0);
+
+template <class A, class B>
+DEVICE void multiply_bytes(A, B, int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
+                           int line = __builtin_LINE())
+{
+    use_tensor_core(stand_in_multiply_bytes, signs_of<A, B>, c, a, b0, b1, line);
+}
+
+template <class A, class B>
+DEVICE void multiply_quarter(A, B, int &c0, int &c1, unsigned a, unsigned b, int line = __builtin_LINE())
+{
+    int c[4] = {c0, c1};
+    use_tensor_core(stand_in_multiply_bytes, signs_of<A, B> | STAND_IN_QUARTER, c, {a}, b, 0, line);
+    c0 = c[0];
+    c1 = c[1];
+}
 
 DEVICE unsigned round_to_tf32(float x)
 {

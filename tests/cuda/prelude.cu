@@ -161,16 +161,16 @@ struct LoadMatrices : Threads<64> {
 KERNEL(matrices, LoadMatrices)
 
 // A warp to each product, with the fragments that hardware.cuh describes. Both factors have their depth last.
-#define PRODUCT(name, multiply)                                                                              \
+#define PRODUCT(name, Sum, multiply)                                                                         \
     struct name##_op : Threads<64> {                                                                         \
-        float (*c)[16][8];                                                                                   \
+        Sum (*c)[16][8];                                                                                     \
         const unsigned (*a)[16][8], (*b)[8][8];                                                              \
                                                                                                              \
         DEVICE void run() const                                                                              \
         {                                                                                                    \
             const int n = item() / 32, g = item() % 32 / 4, t = item() % 4;                                  \
             const unsigned left[4] = {a[n][g][t], a[n][g + 8][t], a[n][g][t + 4], a[n][g + 8][t + 4]};       \
-            float sums[4];                                                                                   \
+            Sum sums[4];                                                                                     \
             for (int i = 0; i < 4; i++)                                                                      \
                 sums[i] = c[n][g + i / 2 * 8][2 * t + i % 2];                                                \
             multiply(sums, left, b[n][g][t], b[n][g][t + 4]);                                                \
@@ -180,9 +180,34 @@ KERNEL(matrices, LoadMatrices)
     };                                                                                                       \
     KERNEL(name, name##_op)
 
-PRODUCT(product_f16, multiply_f16)
-PRODUCT(product_bf16, multiply_bf16)
-PRODUCT(product_tf32, multiply_tf32)
+PRODUCT(product_f16, float, multiply_f16)
+PRODUCT(product_bf16, float, multiply_bf16)
+PRODUCT(product_tf32, float, multiply_tf32)
+
+// A quarter makes only the first 8 rows, over the first half of the depth.
+template <class A, class B> struct OfBytes {
+    static DEVICE void whole(int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1)
+    {
+        multiply_bytes(A{}, B{}, c, a, b0, b1);
+    }
+
+    static DEVICE void quarter(int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned)
+    {
+        multiply_quarter(A{}, B{}, c[0], c[1], a[0], b0);
+    }
+};
+
+using int8 = signed char;
+using uint8 = unsigned char;
+
+#define PRODUCTS_OF_BYTES(A, B)                                                                              \
+    PRODUCT(whole_##A##_##B, int, (OfBytes<A, B>::whole))                                                    \
+    PRODUCT(quarter_##A##_##B, int, (OfBytes<A, B>::quarter))
+
+PRODUCTS_OF_BYTES(int8, int8)
+PRODUCTS_OF_BYTES(int8, uint8)
+PRODUCTS_OF_BYTES(uint8, int8)
+PRODUCTS_OF_BYTES(uint8, uint8)
 
 #define CONVERSION(name, convert, To, From)                                                                  \
     struct name##_op : Threads<256> {                                                                        \

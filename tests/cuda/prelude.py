@@ -4,6 +4,7 @@
 stand-in and the kernels are not wrong in the same way.
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -109,6 +110,25 @@ def multiply_tf32_ignores_low_bits(gpu, kernel):
     check_product(gpu, kernel("product_tf32"), 8, lambda x: x.view(np.uint32) | random_words(x.shape) >> 19)
 
 
+def check_byte_products(gpu, kernel, name, rows, depth):
+    """Some sums start near the ends of their range, and must wrap."""
+    c = random_words((6, 16, 8), seed=2).view(np.int32)
+    c[0], c[1] = 2**31 - 1, -(2**31)
+    for left, right in itertools.product(["int8", "uint8"], repeat=2):
+        a, b = random_words((6, 16, 8)).view(left), random_words((6, 8, 8), seed=1).view(right)
+        expected = c.copy()
+        expected[:, :rows] += a[:, :rows, :depth].astype("i") @ b[..., :depth].astype("i").transpose(0, 2, 1)
+        assert_array_equal(gpu.run(kernel(f"{name}_{left}_{right}"), c, a, b, blocks=3, threads=64), expected)
+
+
+def multiply_bytes(gpu, kernel):
+    check_byte_products(gpu, kernel, "whole", rows=16, depth=32)
+
+
+def multiply_quarter(gpu, kernel):
+    check_byte_products(gpu, kernel, "quarter", rows=8, depth=16)
+
+
 def hard_floats():
     """Every sign and exponent, with mantissas on and beside each place where a format has a tie."""
     ties = [odd << bit for bit in range(12, 23) for odd in (1, 3)]
@@ -168,7 +188,7 @@ CHECKS = [
     asynchronous_copies,
 ]
 CHECKS += [load_matrices, multiply_f16, multiply_bf16, multiply_tf32, multiply_tf32_ignores_low_bits]
-CHECKS += [round_to_tf32, decode_f16, encode_f16, encode_bf16]
+CHECKS += [multiply_bytes, multiply_quarter, round_to_tf32, decode_f16, encode_f16, encode_bf16]
 
 
 def main():

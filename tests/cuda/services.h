@@ -12,6 +12,9 @@ typedef struct {
 
 enum { STAND_IN_F16, STAND_IN_BF16, STAND_IN_TF32 };
 
+/* The bits of the form of an integer product. */
+enum { STAND_IN_SIGNED_A = 1, STAND_IN_SIGNED_B = 2, STAND_IN_QUARTER = 4 };
+
 #pragma GCC visibility push(default)
 
 int stand_in_thread_index(void) __attribute__((const));
@@ -23,6 +26,8 @@ unsigned stand_in_shuffle(unsigned word, int lane, int line);
 void stand_in_load_matrices(unsigned *words, const void *row, int line);
 /* `registers` holds the four of A, the two of B and the four of C, which it replaces. */
 void stand_in_multiply(int format, unsigned *registers, int line);
+/* The same for bytes. A quarter uses only the first of A and of B, and the first two of C. */
+void stand_in_multiply_bytes(int form, unsigned *registers, int line);
 
 unsigned long long stand_in_compare_and_swap(void *place, unsigned long bytes, unsigned long long expected,
                                              unsigned long long wanted);

@@ -1,5 +1,5 @@
 /* Instructions that a warp executes together. The layouts follow the PTX manual (its sections on ldmatrix and
- * on the fragments of mma.m16n8k16 and mma.m16n8k8), in its terms of groups and elements. hardware.cuh
+ * on the fragments of each shape of mma), in its terms of groups and elements. hardware.cuh
  * describes them in words of 32 bits, so the two are separate statements that the prelude's test compares. */
 #include "tests/cuda/access.h"
 #include "tests/cuda/block.h"
@@ -141,4 +141,66 @@ void stand_in_multiply(int format, unsigned *registers, int line)
                                        [STAND_IN_BF16] = {"a product in bf16", multiply_bf16},
                                        [STAND_IN_TF32] = {"a product in TF32", multiply_tf32}};
     meet(&meetings[format], line, registers);
+}
+
+/* ---- mma.m16n8k32 and mma.m8n8k16, of bytes ---- */
+
+enum { BYTES_K = 32 };
+
+typedef struct {
+    int form;
+    unsigned *registers;
+} ByteOperands;
+
+typedef struct {
+    int16_t a[M][BYTES_K], b[N][BYTES_K];
+} ByteFactors;
+
+/* Elements are numbered from the low byte of the first register. */
+static int16_t byte_element(const unsigned *registers, int i, int is_signed)
+{
+    int byte = (int)(registers[i / 4] >> i % 4 * 8 & 0xff);
+    return (int16_t)(is_signed && byte > INT8_MAX ? byte - 256 : byte);
+}
+
+static void gather_bytes(ByteFactors *factors, const ByteOperands *own, int group, int member)
+{
+    const unsigned *a = own->registers + A_REGISTERS, *b = own->registers + B_REGISTERS;
+    int signed_a = own->form & STAND_IN_SIGNED_A, signed_b = own->form & STAND_IN_SIGNED_B;
+    if (own->form & STAND_IN_QUARTER) {
+        for (int i = 0; i < 4; i++) {
+            factors->a[group][member * 4 + i] = byte_element(a, i, signed_a);
+            factors->b[group][member * 4 + i] = byte_element(b, i, signed_b);
+        }
+        return;
+    }
+    for (int i = 0; i < 16; i++) {
+        int row = i < 4 || (8 <= i && i < 12) ? group : group + 8;
+        factors->a[row][member * 4 + (i & 3) + (i < 8 ? 0 : 16)] = byte_element(a, i, signed_a);
+    }
+    for (int i = 0; i < 8; i++)
+        factors->b[group][member * 4 + (i & 3) + (i < 4 ? 0 : 16)] = byte_element(b, i, signed_b);
+}
+
+static void multiply_bytes(void *const operands[WARP])
+{
+    ByteFactors factors = {0};
+    for (int lane = 0; lane < WARP; lane++)
+        gather_bytes(&factors, operands[lane], lane >> 2, lane % 4);
+    for (int lane = 0; lane < WARP; lane++) {
+        const ByteOperands *own = operands[lane];
+        int group = lane >> 2, member = lane % 4;
+        for (int i = 0; i < (own->form & STAND_IN_QUARTER ? 2 : 4); i++) {
+            int sum = 0;
+            for (int k = 0; k < BYTES_K; k++)
+                sum += factors.a[i < 2 ? group : group + 8][k] * factors.b[member * 2 + (i & 1)][k];
+            own->registers[C_REGISTERS + i] += (unsigned)sum;
+        }
+    }
+}
+
+void stand_in_multiply_bytes(int form, unsigned *registers, int line)
+{
+    static const Meeting meeting = {"a product of bytes", multiply_bytes};
+    meet(&meeting, line, &(ByteOperands){form, registers});
 }

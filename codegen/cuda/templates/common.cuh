@@ -65,6 +65,15 @@ template <int lanes, class T> DEVICE Vector<T, lanes> load_vector(const T *first
     return x;
 }
 
+// Each lane so many times, as a word is for the codes that are packed in it.
+template <int times, class T, int lanes> DEVICE Vector<T, times * lanes> repeat(Vector<T, lanes> x)
+{
+    Vector<T, times * lanes> all;
+    UNROLLED_FOR (int i = 0; i < times * lanes; i++)
+        all[i] = x[i / times];
+    return all;
+}
+
 template <class Stored, class T, int lanes> DEVICE void store_vector(Stored *first, Vector<T, lanes> x)
 {
     Vector<Stored, lanes> stored;
@@ -173,6 +182,14 @@ template <class T, class Float> DEVICE T saturate(Float x)
 {
     constexpr T most = T(~u64(0) >> (64 - 8 * sizeof(T) + is_signed<T>)), least = T(~most);
     return x != x ? T(0) : x <= Float(least) ? least : x >= Float(most) ? most : T(x);
+}
+
+// Rounds, adds the zero point and saturates; a NaN gives 0. Conversions are slow, so an addition does the
+// rounding: it leaves the integer in the low bits of a float whose last place is 1.
+template <class T> DEVICE T quantize(float steps, float zero, float low, float high)
+{
+    const float shifted = fminf(fmaxf(steps, low - zero), high - zero) + 0x1.8p23f;
+    return low == 0 || steps == steps ? T(bit_cast<int>(shifted) + int(zero)) : T(0);
 }
 
 DEVICE float gelu(float x)

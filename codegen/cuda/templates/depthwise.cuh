@@ -4,9 +4,20 @@
 //   count(), width(), input_width(), input(task, band, x), weight(task, band, tap),
 //   value(task, x, acc), store(task, x, value). A band is a line of the window, which has `taps` taps.
 //   Task: the thread's line, its first pixel and its channels.
+
+DEVICE float multiply_add(float a, float b, float sum)
+{
+    return fmaf(a, b, sum);
+}
+
+DEVICE int multiply_add(int a, int b, int sum)
+{
+    return wrapping_add(wrapping_mul(a, b), sum);
+}
+
 template <class Op> DEVICE void depthwise(const Op &op)
 {
-    using Lanes = Vector<float, Op::lanes>;
+    using Lanes = Vector<typename Op::Sum, Op::lanes>;
     constexpr int span = (Op::pixels - 1) * Op::stride + (Op::taps - 1) * Op::dilation + 1;
     const auto number = team_index<Op, 1>(op.count());
     if (number >= op.count())
@@ -23,8 +34,8 @@ template <class Op> DEVICE void depthwise(const Op &op)
                 const Lanes weight = op.weight(task, first_band + n, tap);
                 UNROLLED_FOR (int p = 0; p < Op::pixels; p++)
                     UNROLLED_FOR (int lane = 0; lane < Op::lanes; lane++)
-                        sums[p][lane] = fmaf(inputs[p * Op::stride + tap * Op::dilation][lane], weight[lane],
-                                             sums[p][lane]);
+                        sums[p][lane] = multiply_add(inputs[p * Op::stride + tap * Op::dilation][lane],
+                                                     weight[lane], sums[p][lane]);
             }
         }
     }

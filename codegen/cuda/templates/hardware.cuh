@@ -145,6 +145,37 @@ TENSOR_CORE(multiply_f16, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
 TENSOR_CORE(multiply_bf16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")
 TENSOR_CORE(multiply_tf32, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")
 
+// The integer ones come for each pair of signed and unsigned bytes, which their first arguments name. Sums
+// wrap.
+#define FOR_PAIRS_OF_BYTES(DEFINE)                                                                           \
+    DEFINE(signed char, signed char, ".s8.s8")                                                               \
+    DEFINE(signed char, unsigned char, ".s8.u8")                                                             \
+    DEFINE(unsigned char, signed char, ".u8.s8")                                                             \
+    DEFINE(unsigned char, unsigned char, ".u8.u8")
+
+// With the same fragments as above.
+#define MULTIPLY_BYTES(A, B, types)                                                                          \
+    DEVICE void multiply_bytes(A, B, int(&c)[4], const unsigned(&a)[4], unsigned b0, unsigned b1)            \
+    {                                                                                                        \
+        asm volatile("mma.sync.aligned.m16n8k32.row.col.s32" types                                           \
+                     ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                  \
+                     : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])                                        \
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                        \
+    }
+
+// A quarter of that, which is all that sm_75 has: 8 rows, and a depth of 4 words. Lane 4g + t holds word t of
+// row g and of column g, and the sums of row g with columns 2t and 2t + 1.
+#define MULTIPLY_QUARTER(A, B, types)                                                                        \
+    DEVICE void multiply_quarter(A, B, int &c0, int &c1, unsigned a, unsigned b)                             \
+    {                                                                                                        \
+        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32" types ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};"     \
+                     : "+r"(c0), "+r"(c1)                                                                    \
+                     : "r"(a), "r"(b));                                                                      \
+    }
+
+FOR_PAIRS_OF_BYTES(MULTIPLY_BYTES)
+FOR_PAIRS_OF_BYTES(MULTIPLY_QUARTER)
+
 // To the nearest, with ties away from zero.
 DEVICE unsigned round_to_tf32(float x)
 {

@@ -4,7 +4,8 @@
 // Too few tiles would leave multiprocessors idle, so the depth may be split among blocks. Each leaves its
 // sums in the scratch, and the last to finish adds them up, always in the same order.
 //
-//   The operands Left and Right, steps(), splits(), steps_per_split(), and what store_results needs;
+//   The operands Left and Right, steps(), splits(), steps_per_split(), combine(a, b) for two Sums, and what
+//   store_results needs;
 //   Task: the block's batch, first row, first column, split, and the number of its tile.
 template <class Op> union ProductMemory {
     struct {
@@ -12,7 +13,7 @@ template <class Op> union ProductMemory {
         Tile<Op::tile_columns> right;
     } stages[Op::stages];
     struct {
-        Results<Op::tile_rows, Op::tile_columns> results;
+        Results<Op::tile_rows, Op::tile_columns, typename Op::Sum> results;
         bool is_last;
     } end;
 };
@@ -40,14 +41,14 @@ template <class Op, class Task> DEVICE void sum_steps(const Op &op, Task task, P
             sums.add(memory.stages[stage].left, memory.stages[stage].right);
     }
     barrier();
-    sums.each([&](int row, int column, float sum) { memory.end.results.at[row][column] = sum; });
+    sums.each([&](int row, int column, typename Op::Sum sum) { memory.end.results.at[row][column] = sum; });
     barrier();
 }
 
 // Returns whether this block now has the whole sums.
 template <class Op, class Task> DEVICE bool join_splits(const Op &op, Task task, ProductMemory<Op> &memory)
 {
-    using Four = Vector<float, 4>;
+    using Four = Vector<typename Op::Sum, 4>;
     constexpr int width = Op::tile_columns / 4, size = Op::tile_rows * width, share = size / Op::threads;
     const auto own = [&](int n) -> Four & {
         const int i = thread_index() + n * Op::threads;
@@ -67,7 +68,7 @@ template <class Op, class Task> DEVICE bool join_splits(const Op &op, Task task,
         UNROLLED_FOR (int n = 0; n < share; n++) {
             const Four part = parts[split * size + n * Op::threads];
             UNROLLED_FOR (int lane = 0; lane < 4; lane++)
-                totals[n][lane] += part[lane];
+                totals[n][lane] = op.combine(totals[n][lane], part[lane]);
         }
     }
     UNROLLED_FOR (int n = 0; n < share; n++)

@@ -21,6 +21,7 @@ template <int rows> struct Tile {
 
 enum Route {
     copied,      // asynchronously, as it lies in memory
+    filled,      // the same, but its padding is the byte Operand::padding
     along_depth, // computed, with neighbouring threads on neighbouring chunks of a row
     along_rows,  // computed, with neighbouring threads on neighbouring rows
 };
@@ -35,9 +36,9 @@ struct Source {
 //
 // Rows past the last repeat it, and what is past the depth is zero.
 template <class Op, class Operand, int rows> struct Loader {
-    using Element = typename Op::Element;
     static constexpr int share = rows * row_chunks / Op::threads;
-    static constexpr int vectors = sizeof(Chunk) / sizeof(Element) / Operand::lanes; // in a chunk
+    static constexpr int vectors =
+        sizeof(Chunk) / sizeof(typename Op::Element) / Operand::lanes; // in a chunk
     static_assert(share * Op::threads == rows * row_chunks, "threads have equal shares");
     const Op &op;
     Operand operands[share];
@@ -70,8 +71,14 @@ template <class Op, class Operand, int rows> struct Loader {
             if constexpr (Operand::route == copied) {
                 const Source source = op.fetch(operands[n], at_most_last(first, depth));
                 copy_async(&chunk, source.address, source.present && first < depth);
+            } else if constexpr (Operand::route == filled) {
+                const Source source = op.fetch(operands[n], at_most_last(first, depth));
+                if (source.present || first >= depth)
+                    copy_async(&chunk, source.address, first < depth);
+                else
+                    chunk = splat<4>(u8(operands[n].padding) * 0x01010101u);
             } else {
-                Vector<Vector<Element, Operand::lanes>, vectors> parts;
+                Vector<decltype(op.fetch(operands[n], first)), vectors> parts;
                 UNROLLED_FOR (int v = 0; v < vectors; v++) {
                     const auto part = op.fetch(operands[n], at_most_last(first + v, depth));
                     parts[v] = first + v < depth ? part : decltype(part){};
@@ -153,13 +160,28 @@ DEVICE void multiply(float, float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1)
     multiply_tf32(c, a, b0, b1);
 }
 
+// The Element of an integer product, whose operands may differ in their signs.
+template <class Left, class Right, bool in_quarters> struct Bytes {
+};
+
+template <class Left, class Right, bool in_quarters>
+DEVICE void multiply(Bytes<Left, Right, in_quarters>, int (&c)[4], const u32 (&a)[4], u32 b0, u32 b1)
+{
+    if constexpr (in_quarters) {
+        UNROLLED_FOR (int i = 0; i < 4; i++)
+            multiply_quarter(Left{}, Right{}, c[i % 2 * 2], c[i % 2 * 2 + 1], a[i], i < 2 ? b0 : b1);
+    } else {
+        multiply_bytes(Left{}, Right{}, c, a, b0, b1);
+    }
+}
+
 // On tensor cores a warp's part is fragments of 16 rows by 8 columns.
 template <class Op, int rows, int columns> struct Sums<Op, rows, columns, true> {
     using Element = typename Op::Element;
     using Part = WarpPart<Op, rows, columns>;
     static constexpr int height = Part::height / 16, width = Part::width / 8;
     const Part part = {};
-    float sums[height][width][4] = {};
+    typename Op::Sum sums[height][width][4] = {};
 
     static DEVICE void load_fragments(u32 (&words)[4], const Chunk *row)
     {
@@ -201,13 +223,13 @@ template <class Op, int rows, int columns> struct Sums<Op, rows, columns, true> 
 // ---- Storing ----
 
 // Sums pass through shared memory, so that the epilogue has whole vectors, side by side, and is a short loop.
-template <int rows, int columns> struct alignas(16) Results {
-    float at[rows][columns + 4]; // each row starts in other banks
+template <int rows, int columns, class Sum = float> struct alignas(16) Results {
+    Sum at[rows][columns + 4]; // each row starts in other banks
 };
 
 // Needs rows(), columns(), value(batch, row, vector, acc) and store(batch, row, vector, value).
 template <class Op, class Task, int rows, int columns>
-DEVICE void store_results(const Op &op, Task task, const Results<rows, columns> &results)
+DEVICE void store_results(const Op &op, Task task, const Results<rows, columns, typename Op::Sum> &results)
 {
     constexpr int vectors = columns / Op::lanes, at_once = Op::threads / vectors;
     constexpr int unroll = rows / at_once < 4 ? rows / at_once : 4;
