@@ -10,6 +10,7 @@
 #   make fuzz          fuzz the model, .npy and .npz readers for FUZZ_SECONDS each; or fuzz-model, and so on
 #   make scale         measure how time and memory grow with nodes and weights; also takes ARGS
 #   make bench         race against ONNX Runtime and OpenVINO; ARGS=--help lists the options
+#   make bench-quantized  measure quantized models against their targets; also takes ARGS
 #   make cost          measure compiling, loading and memory on real models; also takes ARGS
 #   make check-models  compare real models with ONNX Runtime; also takes ARGS
 #   make bundle        pack the command, its libraries and the checks for a GPU host into build/nnc-bundle.tar.xz
@@ -31,7 +32,7 @@ C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.c
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: build deps packages demo test test-full test-gcc test-cuda test-clang test-sanitized gcc-build \
-	lint format fuzz fuzz-build scale bench cost check-models bundle clean
+	lint format fuzz fuzz-build scale bench bench-quantized cost check-models bundle clean
 .NOTPARALLEL:
 
 # $(call cmake,FOLDER,OPTIONS). A folder that was configured earlier keeps its generator.
@@ -157,6 +158,9 @@ scale: build .venv/ready
 
 bench: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.race $(ARGS)
+
+bench-quantized: build .venv-bench/ready
+	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.quantized $(ARGS)
 
 cost: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.cost $(ARGS)

@@ -175,8 +175,8 @@ def worst_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     return max(map(relative_error, actual, expected)) if len(actual) == len(expected) else math.inf
 
 
-def checked_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
+def checked_error(actual: Sequence[Array], expected: Sequence[Array], tolerance: float = TOLERANCE) -> float:
     error = worst_error(actual, expected)
-    if error > TOLERANCE:
+    if error > tolerance:
         raise EngineError(f"wrong answer: error {error:.1e}")
     return error

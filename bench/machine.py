@@ -24,7 +24,11 @@ def processor() -> str:
     if "model name" not in facts:
         return platform.machine()
     details = [f"{key} {facts[key]}" for key in ("cpu family", "model") if key in facts]
-    details += [name for name in ("avx2", "avx512f") if name in facts.get("flags", "").split()]
+    details += [
+        name
+        for name in ("avx2", "avx512f", "avx_vnni", "avx512_vnni")
+        if name in facts.get("flags", "").split()
+    ]
     return f"{facts['model name']} ({', '.join(details)})"
 
 
@@ -51,19 +55,23 @@ def best_seconds(job: Callable[[int], object], threads: int) -> float:
 
 
 class Gauge:
-    def __init__(self) -> None:
+    """With `integers`, the multiply-adds are of bytes."""
+
+    def __init__(self, integers: bool = False) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             library = f"{scratch}/peak.so"
             compiler = shlex.split(os.environ.get("CC") or "cc")
             flags = "-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"
             subprocess.run([*compiler, *flags, Path(__file__).with_name("peak.c"), "-o", library], check=True)
             self.code = ctypes.CDLL(library)
-        self.code.multiply_add.argtypes = ctypes.c_int64, ctypes.c_float
+        self.multiply = self.code.multiply_bytes if integers else self.code.multiply_add
+        self.multiply.argtypes = ctypes.c_int64, ctypes.c_float
+        self.flops = FLOPS_A_PASS * (4 if integers else 1)
         self.code.read_floats.argtypes = ctypes.c_void_p, ctypes.c_int64
         self.data = np.ones(max(500_000_000, 8 * largest_cache_bytes()) // 4, np.float32)
 
     def measure(self, threads: int) -> Peaks:
         parts = np.array_split(self.data, threads)
-        computing = best_seconds(lambda _: self.code.multiply_add(FLOPS_A_PASS, 0.5), threads)
+        computing = best_seconds(lambda _: self.multiply(self.flops, 0.5), threads)
         reading = best_seconds(lambda i: self.code.read_floats(parts[i].ctypes.data, parts[i].size), threads)
-        return Peaks(threads * FLOPS_A_PASS / computing, self.data.nbytes / reading)
+        return Peaks(threads * self.flops / computing, self.data.nbytes / reading)

@@ -40,6 +40,13 @@ class Course:
     expected: list[Array]
     rounds: int
     gauge: Gauge
+    tolerance: float = engines.TOLERANCE
+
+
+@dataclass(frozen=True)
+class Entry:
+    engine: str
+    setup: Setup | EngineError  # what it loads, or why there is nothing
 
 
 def take_turns(race: Race, workers: dict[str, Worker], course: Course) -> None:
@@ -49,7 +56,7 @@ def take_turns(race: Race, workers: dict[str, Worker], course: Course) -> None:
     def check_all() -> None:
         for worker, result in still_in():
             with result.recording_failure():
-                error = engines.checked_error(worker.run(course.feed), course.expected)
+                error = engines.checked_error(worker.run(course.feed), course.expected, course.tolerance)
                 result.error = max(result.error or 0, error)
 
     check_all()
@@ -61,16 +68,31 @@ def take_turns(race: Race, workers: dict[str, Worker], course: Course) -> None:
     check_all()
 
 
-def prepare(entrant: Entrant, model: Model, shapes: Shapes, artifact: Path) -> Setup | EngineError:
-    """Returns what the entrant loads, or why there is nothing."""
-    if entrant.engine != "nnc":
-        return Setup(model.fetch(), 1, shapes if entrant.static else None)
-    flags = [*model.flags, *entrant.flags, *engines.shape_flags(model, shapes if entrant.static else {})]
+def run_race(race: Race, entries: dict[str, Entry], course: Course) -> None:
+    with ExitStack() as stack:
+        workers = {}
+        for name, entry in entries.items():
+            if isinstance(entry.setup, EngineError):
+                race.results[name].failure = str(entry.setup)
+            else:
+                worker = Worker(engines.LOADERS[entry.engine], replace(entry.setup, threads=race.threads))
+                workers[name] = stack.enter_context(worker)
+        take_turns(race, workers, course)
+
+
+def compiled(path: Path, artifact: Path, flags: Sequence[str]) -> Entry:
     try:
-        engines.compile_model(model.fetch(), artifact, flags)
+        engines.compile_model(path, artifact, flags)
     except EngineError as failure:
-        return failure
-    return Setup(artifact, 1)
+        return Entry("nnc", failure)
+    return Entry("nnc", Setup(artifact, 1))
+
+
+def prepare(entrant: Entrant, model: Model, shapes: Shapes, artifact: Path) -> Entry:
+    if entrant.engine != "nnc":
+        return Entry(entrant.engine, Setup(model.fetch(), 1, shapes if entrant.static else None))
+    flags = [*model.flags, *entrant.flags, *engines.shape_flags(model, shapes if entrant.static else {})]
+    return compiled(model.fetch(), artifact, flags)
 
 
 def race_model(
@@ -83,18 +105,13 @@ def race_model(
     with Worker(engines.load_reference, Setup(model.fetch(), threads=1)) as reference:
         course = Course(feed, reference.run(feed), options.rounds, gauge)
     with tempfile.TemporaryDirectory() as scratch:
-        setups = [prepare(each, model, shapes, Path(scratch, f"{i}.so")) for i, each in enumerate(entrants)]
+        entries = {
+            each.name: prepare(each, model, shapes, Path(scratch, f"{i}.so"))
+            for i, each in enumerate(entrants)
+        }
         for threads in options.threads:
             race = Race(model, sizes, work, threads, {entrant.name: Result() for entrant in entrants})
-            with ExitStack() as stack:
-                workers = {}
-                for entrant, setup in zip(entrants, setups, strict=True):
-                    if isinstance(setup, EngineError):
-                        race.results[entrant.name].failure = str(setup)
-                    else:
-                        worker = Worker(engines.LOADERS[entrant.engine], replace(setup, threads=threads))
-                        workers[entrant.name] = stack.enter_context(worker)
-                take_turns(race, workers, course)
+            run_race(race, entries, course)
             yield race
 
 
