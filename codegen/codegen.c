@@ -49,7 +49,7 @@ CpuTarget cpu_target(const CodegenOptions *options)
         fail("nnc cannot build artifacts for Arm processors such as %s; --emit asm or llvm lists the code",
              cpu.name);
     return (CpuTarget){options->tiled_like ? cpu_tiled_like(cpu, options->tiled_like) : cpu,
-                       options->tuned_kernels, options->fast_convolution};
+                       options->tuned_kernels, options->fast_convolution, options->may_round_rows};
 }
 
 CudaTarget cuda_target(const CodegenOptions *options)

@@ -16,7 +16,8 @@ typedef struct {
     bool tuned_kernels; /* otherwise one plain loop nest for each primitive */
     bool reuse_memory;
     bool fast_convolution;
-    Properties build; /* recorded in the artifact */
+    bool may_round_rows; /* to 16 bits, where few of them meet weights of 8 bits or fewer */
+    Properties build;    /* recorded in the artifact */
     enum { OUTPUT_ARTIFACT, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_CUDA } output;
 } CodegenOptions;
 

@@ -17,6 +17,8 @@ Expr *index_recombine(Expr *e);
 
 bool provably_nonnegative(Expr *e);
 
+int64_t greatest_common_divisor(int64_t x, int64_t y);
+
 /* For the builders of expressions. */
 Expr *index_binary(ScalarOp op, Expr *a, Expr *b); /* or NULL to leave it as it is */
 void index_set_bounds(Expr *e);

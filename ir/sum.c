@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/index.h"
+
 static int compare_products(const Expr *a, const Expr *b)
 {
     return a && b ? ex_compare(a, b) : !a - !b; /* the constant term goes last */
@@ -127,19 +129,18 @@ Expr *sum_expr(const Sum *sum)
     return e ? e : ex_index(0);
 }
 
+int64_t greatest_common_divisor(int64_t x, int64_t y)
+{
+    return y ? greatest_common_divisor(y, x % y) : llabs(x);
+}
+
 Term term_gcd(Term a, Term b)
 {
-    int64_t x = llabs(a.coefficient), y = llabs(b.coefficient);
-    while (y) {
-        int64_t rest = x % y;
-        x = y;
-        y = rest;
-    }
     Factors left = term_factors(a), right = term_factors(b), common = {0};
     for (int i = 0; i < left.count; i++)
         if (remove_factor(&right, left.at[i]))
             insert_factor(&common, left.at[i]);
-    return (Term){x, product_of(&common)};
+    return (Term){greatest_common_divisor(a.coefficient, b.coefficient), product_of(&common)};
 }
 
 static bool divide_term(Term term, Term divisor, Term *quotient)

@@ -3,6 +3,7 @@
 #ifndef NNC_CODEGEN_CPU_KERNELS_H
 #define NNC_CODEGEN_CPU_KERNELS_H
 
+#include "codegen/cpu/narrow.h"
 #include "codegen/cpu/tile.h"
 #include "codegen/products.h"
 
@@ -27,29 +28,9 @@ Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed);
 
 bool is_copied_at_run_time(Field field, const Cpu *cpu); /* by that, even for one row */
 
-/* narrow.c: weights that take fewer bits than floats. */
-
-/* Gives a copy of a matmul or conv its weights in panels of `width` columns: narrow ones as they are stored
- * if that pays, and others as floats. */
-void pack_weights(Node *product, int width);
-
-bool keeps_narrow_weights(const Node *product); /* whether that would */
-
-/* Further fields of a matmul whose weights are (code - zero) * scale, without their batch axes. */
-enum {
-    CODE_WORDS = RIGHT + 1, /* U32 [words, N]: neighbours along the depth, the first in the low bits */
-    CODE_BITS,
-    GROUP_LENGTH,
-    GROUP_ZEROS, /* F32 [groups, N], as are the scales */
-    GROUP_SCALES,
-};
-
-/* stream.c: such a matmul, a row at a time. */
-Kernel *stream_kernel(const Node *node, const Cpu *cpu);
-
 /* product.c */
 Cpu tiled_for(const Node *product, Cpu cpu); /* with the tiles for its type as `tiles` */
-Value *prepare_matmul(const Node *node, const Cpu *cpu);
+Value *prepare_matmul(const Node *node, const Cpu *cpu, bool may_round_rows);
 Kernels matmul_kernels(const Node *node, const Cpu *cpu);
 Value *prepare_conv(const Node *node, const Cpu *cpu);
 Kernels conv_kernels(const Node *node, const Cpu *cpu);

@@ -3,11 +3,10 @@
  * zero points are laid out to match. So the field keeps its meaning, and kernels need only evaluate it. */
 #include "codegen/cpu/kernels.h"
 #include "ir/build.h"
+#include "ir/index.h"
 
 /* A convolution with fewer weights than this gains next to nothing, and could no longer run depth first. */
 enum { LEAST_CONV_WEIGHTS = 8192, LEAST_MATMUL_WEIGHTS = 256 };
-
-enum { WORD_BITS = 32 };
 
 typedef struct {
     Field weights; /* [depth..., columns] */
@@ -81,6 +80,14 @@ static Expr *pack_parameters(const Packing *p, Expr *e)
     return ex_substitute(e, from.count, from.at, to.at);
 }
 
+Expr *code_shift(Expr *channel, int bits)
+{
+    Expr *position = ex_mod(channel, ex_index(WORD_BITS / bits)), *two = ex_index(2);
+    if (WORD_BITS / 2 % bits)
+        return ex_times(position, bits);
+    return ex_add(ex_times(ex_mod(position, two), WORD_BITS / 2), ex_times(ex_floordiv(position, two), bits));
+}
+
 /* The field of words that hold these U32 codes, in panels. */
 static Field pack_codes(const Packing *p, Expr *code, int bits)
 {
@@ -90,8 +97,8 @@ static Field pack_codes(const Packing *p, Expr *code, int bits)
     Index at = index_over(shape);
     for (int i = 0; i < per_word; i++) {
         Expr *channel = ex_min(ex_plus(ex_times(at.at[axis], per_word), i), ex_plus(channels, -1));
-        word = ex_or(word,
-                     ex_binary(SHL, ex_at(code, shape_with(at, axis, channel)), ex_integer(U32, i * bits)));
+        word = ex_or(word, ex_binary(SHL, ex_at(code, shape_with(at, axis, channel)),
+                                     ex_cast(U32, code_shift(ex_index(i), bits))));
     }
     return as_panels((Field){shape, word}, 0, p->groups, p->width);
 }
@@ -101,7 +108,7 @@ static Expr *unpack_code(const Packing *p, Field words, int bits)
     Expr *per_word = ex_index(WORD_BITS / bits);
     Index at = index_over(p->weights.shape);
     Expr *word = field_at(words, shape_with(at, at.rank - 2, ex_floordiv(p->channel, per_word)));
-    Expr *shift = ex_cast(U32, ex_times(ex_mod(p->channel, per_word), bits));
+    Expr *shift = ex_cast(U32, code_shift(p->channel, bits));
     return ex_and(ex_binary(SHR, word, shift), ex_integer(U32, (1 << bits) - 1));
 }
 
@@ -136,48 +143,39 @@ static Expr *pack_any(const Packing *p)
     return ex_replace(pack_parameters(p, p->weights.element), p->codes, packed);
 }
 
-static void add_group_field(Node *matmul, const Packing *p, Expr *e, Expr *length)
-{
-    Shape shape = TUPLE(ex_ceildiv(p->weights.shape.at[0], length), p->weights.shape.at[1]);
-    Index at = index_over(shape);
-    node_add_field(matmul, shape, ex_at(e, TUPLE(ex_mul(at.at[0], length), at.at[1])));
-}
-
 /* Codes are made unsigned, and the zero point follows. */
-static Expr *pack_dequantized(Node *product, const Packing *p, Quantized x)
+static CodedWeights pack_dequantized(const Packing *p, Quantized x)
 {
     int bits = dtype_info(x.stored->dtype)->bits;
     int64_t lowest = dtype_min(x.stored->dtype);
-    int64_t lengths[] = {group_size(x.zero, p->channel), group_size(x.scale, p->channel)};
-    Field words = pack_codes(p, ex_cast(U32, ex_plus(ex_cast(I32, x.stored), -lowest)), bits);
-    Expr *zero = ex_cast(F32, ex_plus(pack_parameters(p, x.zero), -lowest)),
-         *scale = pack_parameters(p, x.scale);
-    int64_t length = lengths[0] ? lengths[0] : lengths[1];
-    if (product->op == OP_MATMUL && length % (WORD_BITS / bits) == 0 &&
-        (!lengths[1] || lengths[1] == length)) {
-        Expr *run = length ? ex_index(length) : ex_times(words.shape.at[0], WORD_BITS / bits);
-        node_add_field(product, words.shape, words.element);
-        node_add_field(product, NO_AXES, ex_index(bits));
-        node_add_field(product, NO_AXES, run);
-        add_group_field(product, p, zero, run);
-        add_group_field(product, p, scale, run);
-    }
-    return ex_mul(ex_sub(ex_cast(F32, ex_bitcast(I32, unpack_code(p, words, bits))), zero), scale);
+    CodedWeights coded = {pack_codes(p, ex_cast(U32, ex_plus(ex_cast(I32, x.stored), -lowest)), bits), bits};
+    coded.zero = ex_cast(F32, ex_plus(pack_parameters(p, x.zero), -lowest));
+    coded.scale = pack_parameters(p, x.scale);
+    coded.group = greatest_common_divisor(group_size(x.zero, p->channel), group_size(x.scale, p->channel));
+    return coded;
 }
 
-void pack_weights(Node *product, int width)
+static Expr *decode(const Packing *p, CodedWeights coded)
+{
+    Expr *code = ex_cast(F32, ex_bitcast(I32, unpack_code(p, coded.words, coded.bits)));
+    return ex_mul(ex_sub(code, coded.zero), coded.scale);
+}
+
+CodedWeights pack_weights(Node *product, int width)
 {
     Field right = product->fields.at[RIGHT];
     int batch = batch_rank_of(product);
     Packing p = packing_of(product, width);
+    CodedWeights coded = {0};
     if (!keeps_narrow_weights(product)) {
         product->fields.at[RIGHT] = as_panels(right, batch, p.groups, width);
-        return;
+        return coded;
     }
     Quantized x;
-    bool is_affine = is_dequantization(p.weights.element, &x) && x.stored == p.codes &&
-                     !depends_on(x.zero, p.codes) && !depends_on(x.scale, p.codes);
-    Expr *element = is_affine ? pack_dequantized(product, &p, x) : pack_any(&p);
-    product->fields.at[RIGHT].element =
-        ex_at(element, shape_range(index_over(right.shape), batch, right.shape.rank));
+    if (is_dequantization(p.weights.element, &x) && x.stored == p.codes && !depends_on(x.zero, p.codes) &&
+        !depends_on(x.scale, p.codes))
+        coded = pack_dequantized(&p, x);
+    product->fields.at[RIGHT].element = ex_at(coded.bits ? decode(&p, coded) : pack_any(&p),
+                                              shape_range(index_over(right.shape), batch, right.shape.rank));
+    return coded;
 }

@@ -213,10 +213,7 @@ Cpu tiled_for(const Node *node, Cpu cpu)
 /* Adds the kernels for few rows. Returns the condition under which none of them runs. */
 static Expr *add_low_kernels(Kernels *kernels, const Schedule *s, const Node *node, Describe *describe)
 {
-    enum { STREAMED_ROWS = 3 }; /* beyond which it is quicker to decode the weights once */
-    if (node->op == OP_MATMUL && !multiplies_bytes(node) && node->fields.count > CODE_WORDS) {
-        if (fewest_rows(s->rows) > STREAMED_ROWS)
-            return ex_bool(true);
+    if (is_streamed(node)) {
         PUSH(*kernels, only_if(ex_le(s->rows, ex_index(STREAMED_ROWS)), stream_kernel(node, s->cpu)));
         return ex_lt(ex_index(STREAMED_ROWS), s->rows);
     }
@@ -303,7 +300,7 @@ static Cpu with_narrow_panels(Cpu cpu)
     return cpu;
 }
 
-Value *prepare_matmul(const Node *node, const Cpu *cpu)
+Value *prepare_matmul(const Node *node, const Cpu *cpu, bool may_round_rows)
 {
     Expr *rows = element_count(row_axes(node));
     Field right = node->fields.at[RIGHT];
@@ -313,7 +310,9 @@ Value *prepare_matmul(const Node *node, const Cpu *cpu)
     copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     Cpu layout = is_one_tile_high(rows, shape_last(right.shape), cpu) ? with_narrow_panels(*cpu) : *cpu;
     if (keeps_narrow_weights(node))
-        pack_weights(copy, choose_tile(cpu, shape_last(right.shape)).vectors * cpu->lanes);
+        prepare_to_stream(copy,
+                          pack_weights(copy, choose_tile(cpu, shape_last(right.shape)).vectors * cpu->lanes),
+                          may_round_rows && !is_arm(cpu));
     else
         copy->fields.at[RIGHT] = as_right_operand(right, &layout, rows, ex_bool(true));
     return node_finish(copy);

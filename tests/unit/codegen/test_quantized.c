@@ -100,6 +100,23 @@ TEST(few_rows_stream_their_narrow_weights)
     CU_ASSERT_EQUAL(launches_of("matmul_stream"), 6);
 }
 
+static void rows_that_are_rounded(void)
+{
+    narrow_layers();
+    Value *largest = input_between(F32, TUPLE(extent(3), ex_index(1030)), 1, 1);
+    expect("the largest sums", fused(matmul(largest, cast(F32, numbers(U8, SIZES(1030, 9), 254, 255)))),
+           SUMMED);
+    static const float rows[3][32] = {{0}, {1, NAN}, {900, [16] = -3}};
+    Value *special = fixed_input(F32, SIZES(3, 32), blob_view(rows, sizeof rows));
+    expect("special rows", fused(matmul(special, dequantized(I4, SIZES(32, 9), 16, NO_TYPE))), SUMMED);
+}
+
+TEST(rounded_rows_lose_little)
+{
+    CU_ASSERT_EQUAL(run_rounding_trials(rows_that_are_rounded, BASELINE | DYNAMIC_NATIVE), 0);
+    CU_ASSERT_EQUAL(launches_of("matmul_stream"), 8);
+}
+
 TEST(quantizations_round_ties_and_saturate)
 {
     CU_ASSERT_EQUAL(run_trials(quantizations, NATIVE | BASELINE), 0);

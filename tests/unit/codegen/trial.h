@@ -40,6 +40,9 @@ int run_trials(void (*add_cases)(void), int settings);
  */
 uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candidate);
 
+/* The same with `may_round_rows`, for which SUMMED then allows. */
+int run_rounding_trials(void (*add_cases)(void), int settings);
+
 /* At how many places the last setting's code may launch a kernel of this name. */
 int launches_of(const char *kernel);
 
