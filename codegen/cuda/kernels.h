@@ -35,6 +35,7 @@ Kernel *cuda_sort(const Node *node);
 /* packing.c and product.c, for a matmul or a conv. */
 Value *prepare_cuda_product(const Node *node, const CudaTarget *target);
 Kernels cuda_product(const Node *node, const CudaTarget *target);
+bool has_codes(const Node *prepared);              /* for narrow float weights */
 DType byte_type(const Node *prepared, int factor); /* of an I32 product */
 
 /* bits.c. Makes the nodes that compute load constants narrower than a byte from words. */

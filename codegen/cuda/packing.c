@@ -81,6 +81,11 @@ static void pack_codes(Node *product, Expr *codes)
     weights->element = ex_rewrite(element, OP_BIT(CAST), decode_in_place, NULL);
 }
 
+bool has_codes(const Node *prepared)
+{
+    return acc_type(prepared) == F32 && prepared->attributes.algorithm;
+}
+
 static void pack_weights(Node *product)
 {
     Field *weights = &product->fields.at[RIGHT], stored = *weights;

@@ -22,7 +22,7 @@ static void define_operands_and_result(Instance *in, const Node *node, DType lef
         right = field_at(node->fields.at[RIGHT], shape_with(index, index.rank - 2, depth.at[0]));
     }
     define_operand(in, "Left", (Operand){batch, rows, depth, left}, left_type);
-    define_operand(in, "Right", (Operand){batch, TUPLE(column), depth, right}, right_type);
+    define_operand(in, "Right", (Operand){batch, TUPLE(column), depth, right, has_codes(node)}, right_type);
     define_tile_result(in, node, index, batch, rows, column);
 }
 
@@ -85,7 +85,7 @@ static Kernel *row_kernel(const Node *node, const Extents *extents, const CudaTa
 {
     int64_t results = likely_value(ex_mul(element_count(extents->batch), extents->columns));
     const Node *sum = expand(node)->node;
-    if (acc_type(node) == F32 && node->attributes.algorithm && sum->fields.at[SOURCE].element->op == MUL)
+    if (has_codes(node) && sum->fields.at[SOURCE].element->op == MUL)
         return cuda_dots(format("%s_dots", ops[node->op].name), sum, node, results);
     return cuda_reduce(format("%s_row", ops[node->op].name), sum, node, results, target);
 }

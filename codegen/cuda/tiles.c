@@ -86,7 +86,8 @@ void define_operand(Instance *in, const char *name, Operand operand, DType dtype
     Expr *batch = add_counted(in, &record, "batch", merge_axes(in->k, operand.batch, element));
     Expr *row = add_counted(in, &record, "row", merge_axes(in->k, operand.rows, element));
 
-    bool along_depth = depth.rank > 0 && contiguous_reads(element.at[0], shape_last(depth));
+    bool along_depth =
+        operand.has_codes || (depth.rank > 0 && contiguous_reads(element.at[0], shape_last(depth)));
     int lanes = lanes_along(depth, VECTOR_BYTES / dtype_bytes(dtype));
     Expr *k = count_vectors(in, "k", depth, lanes, element);
     bool filled = take_padding(in, &record, element.at, k, lanes);

@@ -22,6 +22,7 @@ void define_byte_types(Instance *in, DType left, DType right, const CudaTarget *
 typedef struct {
     Index batch, rows, depth;
     Expr *element;
+    bool has_codes; /* which lie along the depth, though several may share a word */
 } Operand;
 
 void define_operand(Instance *in, const char *name, Operand operand, DType dtype);

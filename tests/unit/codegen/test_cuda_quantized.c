@@ -101,6 +101,7 @@ TEST(narrow_weights_are_loaded_as_whole_vectors)
 {
     CU_ASSERT_EQUAL(run_trials(narrow_matmuls, DYNAMIC_NATIVE), 0);
     CU_ASSERT_EQUAL(launches_of("matmul_dots"), 3);
+    CU_ASSERT_EQUAL(kernels_with("route = along_rows"), 0);
     CU_ASSERT(kernels_with("load_vector<16>(w") && kernels_with("repeat<8>(load_vector<4>(w") &&
               kernels_with("repeat<16>(load_vector<4>(w"));
 }
