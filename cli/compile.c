@@ -40,12 +40,23 @@ static void perform(Options *options, json_t *result)
         return;
     if (code.architectures)
         add_members(result, "{s:s}", "arch", code.architectures);
+    if (options->compile.compress)
+        add_members(result, "{s:I}", "compressed_weight_bytes", (json_int_t)code.stored_weight_bytes);
     add_members(result, "{s:s, s:b, s:i, s:i, s:I, s:I, s:I, s:I, s:I}", "cpu", code.cpu, "native",
                 !options->compile.cpu && !code.architectures, "kernels", code.launches, "distinct_kernels",
                 code.distinct_kernels, "flops", (json_int_t)code.flops, "weight_bytes",
                 (json_int_t)code.weight_bytes, "workspace_bytes", (json_int_t)code.workspace_bytes,
                 "live_bytes", (json_int_t)code.live_bytes, "artifact_bytes",
                 (json_int_t)file_bytes(options->output));
+}
+
+static const char *compression_text(const json_t *result)
+{
+    if (!json_object_get(result, "compressed_weight_bytes"))
+        return "";
+    double stored = number_at(result, "compressed_weight_bytes");
+    return stored < number_at(result, "weight_bytes") ? format(", compressed to %s", bytes_text(stored))
+                                                      : ", which compression would not shrink";
 }
 
 static void print(const json_t *result)
@@ -62,8 +73,8 @@ static void print(const json_t *result)
                  native ? " (native: for another machine, use --cpu)" : "");
     grid_row(&grid, "  kernels\t%.0f in a run, %.0f in the file", number_at(result, "kernels"),
              number_at(result, "distinct_kernels"));
-    grid_row(&grid, "  size\t%s (%s of weights)", bytes_text(number_at(result, "artifact_bytes")),
-             bytes_text(number_at(result, "weight_bytes")));
+    grid_row(&grid, "  size\t%s (%s of weights%s)", bytes_text(number_at(result, "artifact_bytes")),
+             bytes_text(number_at(result, "weight_bytes")), compression_text(result));
     grid_row(&grid, "  workspace\t%s", bytes_text(number_at(result, "workspace_bytes")));
     if (json_object_get(result, "tuning"))
         grid_row(&grid, "  tuning\t%s", tuning_text(json_object_get(result, "tuning")));

@@ -83,6 +83,7 @@ Compilation write_graph(Graph *graph, const char *model, const char *output, con
     }
     json_t *tuning = options->pipeline.level >= 3 ? tune_graph(graph, model, options) : NULL;
     CodegenOptions codegen = codegen_options(options);
+    codegen.compress = options->compress; /* which the tuner's builds need not wait for */
     return (Compilation){generate_code(graph, &codegen, output), tuning};
 }
 

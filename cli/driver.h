@@ -24,7 +24,7 @@ typedef struct {
     const char *preset;          /* or NULL */
     const char *preset_flags;    /* what it has added to the rest */
     const char *cpu;             /* NULL for native */
-    bool cuda, tf32;
+    bool cuda, tf32, compress;
     const char *architectures; /* NULL for the default */
     const char *flags;         /* the options as they were given */
     const char *record;        /* the same for the artifact, which does not tell where samples lie */

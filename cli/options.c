@@ -297,6 +297,8 @@ static const Option table[] = {
     {"--prune", "FRACTION", BUILD, set_fraction, AT(compile.pipeline.lossy.prune), "Remove this much of each layer"},
     {"--share-weights", "BITS", BUILD, set_shared_bits, AT(compile.pipeline.lossy.shared_bits),
      "Store each layer's weights as codes of 1 to 8 bits, and a codebook"},
+    {"--compress", NULL, BUILD, set_flag, AT(compile.compress),
+     "Entropy-code the weights, without loss; loading then unpacks them"},
     {"--calibrate", "DATA", BUILD, add_text, AT(compile.calibrate),
      "Typical inputs: a folder of samples, or arrays to split along their first axis"},
     {"--validate", "DATA", BUILD, add_text, AT(compile.validate),
@@ -318,7 +320,6 @@ static const Option table[] = {
 /* These are reserved, so that they get a better answer than "unknown". */
 static const char *const planned[] = {
     "--triple",
-    "--compress",
     "--html",
 };
 

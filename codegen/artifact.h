@@ -7,8 +7,16 @@
 
 typedef struct {
     Blob *data;
-    int64_t offset; /* a multiple of 64 */
+    int64_t offset; /* a multiple of 64, unless the weights are compressed */
 } Weight;
+
+typedef LIST(Weight) Weights;
+
+/* See nnc_abi_packing. */
+typedef struct {
+    const char *decoder; /* a hidden symbol in the objects; NULL if the weights are not compressed */
+    int64_t chunks, scratch_bytes, unpacked_bytes;
+} Packing;
 
 /* See nnc_abi_cuda_image and nnc_abi_cuda_kernel. */
 typedef struct {
@@ -31,10 +39,11 @@ typedef struct {
 
 /* All that an artifact holds besides the processor's code. */
 typedef struct {
-    const Graph *graph;   /* ports, constants, metadata */
-    Exprs symbols;        /* the inputs' SYMBOL expressions, in frame order */
-    LIST(Weight) weights; /* by ascending offset. Gaps are zero, as are 256 bytes after the end */
+    const Graph *graph; /* ports, constants, metadata */
+    Exprs symbols;      /* the inputs' SYMBOL expressions, in frame order */
+    Weights weights;    /* by ascending offset. Gaps are zero, as are 256 bytes after the end */
     int64_t weight_bytes;
+    Packing packing;
     bool *written_whole;   /* by output. False only for a state that every run appends to */
     Integers block_bounds; /* bytes, or NNC_ABI_UNBOUNDED */
     int64_t frame_slots, scratch_bound;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "codegen/compress.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/select.h"
 #include "codegen/cuda/source.h"
@@ -62,6 +63,8 @@ static void write_output(Program *program, const CodegenOptions *options, const 
     LlvmOptions llvm = {.cpu = cpu, .approximate_math = options->tuned_kernels};
     if (options->output == OUTPUT_ARTIFACT) {
         CodePath code = compile_program(program, &llvm);
+        if (options->compress)
+            program->manifest = compress_weights(&program->manifest, &code, &llvm);
         write_artifact(&program->manifest, &code, path);
     } else if (options->output == OUTPUT_CUDA) {
         const char *source = cuda_source(program, 0, 1);
@@ -83,13 +86,15 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
     program->manifest.build = options->build;
     if (options->cuda && options->output == OUTPUT_ARTIFACT)
         program->manifest.cuda = compile_cuda(program, &device);
+    int64_t weight_bytes = program->manifest.weight_bytes;
     write_output(program, options, &target.cpu, path);
     return (CodeStatistics){.cpu = target.cpu.name,
                             .architectures = options->cuda ? architecture_names(&device) : NULL,
                             .launches = program->likely_launches,
                             .distinct_kernels = program->kernels.count,
                             .sites = program->sites,
-                            .weight_bytes = program->manifest.weight_bytes,
+                            .weight_bytes = weight_bytes,
+                            .stored_weight_bytes = program->manifest.weight_bytes,
                             .flops = flops,
                             .workspace_bytes = program->likely_workspace_bytes,
                             .live_bytes = program->likely_live_bytes};

@@ -17,7 +17,8 @@ typedef struct {
     bool reuse_memory;
     bool fast_convolution;
     bool may_round_rows; /* to 16 bits, where few of them meet weights of 8 bits or fewer */
-    Properties build;    /* recorded in the artifact */
+    bool compress;
+    Properties build; /* recorded in the artifact */
     enum { OUTPUT_ARTIFACT, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_CUDA } output;
 } CodegenOptions;
 
@@ -27,6 +28,7 @@ typedef struct {
     int distinct_kernels;
     Sites sites;
     int64_t weight_bytes;
+    int64_t stored_weight_bytes; /* fewer if they are compressed */
     /* With every symbol at its likely value, and the body of a loop counted once. */
     int launches;
     int64_t flops, workspace_bytes;

@@ -1,5 +1,6 @@
 /* The contract between an artifact and the runtime. Every later runtime loads every earlier artifact, so
- * these structures only ever grow at their ends, together with NNC_ABI_FORMAT.
+ * these structures only ever grow at their ends, together with NNC_ABI_FORMAT. An artifact has the earliest
+ * format that can describe it.
  *
  * An artifact is an ELF shared object with no imports and no dynamic relocations: mapping its read-only
  * PT_LOAD segments is all that loading takes. A note (owner NNC_ABI_NOTE_OWNER) holds the descriptor, which
@@ -7,14 +8,16 @@
 #ifndef NNC_RUNTIME_ABI_H
 #define NNC_RUNTIME_ABI_H
 
+#include <stddef.h>
 #include <stdint.h>
 
-#define NNC_ABI_FORMAT 1
+#define NNC_ABI_FORMAT 2
 #define NNC_ABI_NOTE_OWNER "nnc"
 #define NNC_ABI_NOTE_TYPE 1
 #define NNC_ABI_MAX_RANK 16
-#define NNC_ABI_ALIGNMENT 64   /* of blocks and scratch */
-#define NNC_ABI_UNBOUNDED (-1) /* a size that is not known in advance */
+#define NNC_ABI_ALIGNMENT 64       /* of blocks and scratch */
+#define NNC_ABI_WEIGHT_PADDING 256 /* zeros after the weights, since kernels may read past their end */
+#define NNC_ABI_UNBOUNDED (-1)     /* a size that is not known in advance */
 
 /* A note's contents are only 4-byte aligned: copy the descriptor out before reading it.
  * Offsets count bytes from the descriptor's first byte. */
@@ -111,12 +114,21 @@ typedef struct {
     uint32_t counters[NNC_ABI_CUDA_COUNTERS]; /* each kernel leaves them zero */
 } nnc_abi_cuda_control;
 
+/* Compressed weights. Their format is the artifact's own affair. */
+typedef struct {
+    int64_t bytes; /* that are stored at `weights`; 0 if they are not compressed */
+    /* An nnc_abi_kernel that is given no call. Its arguments are the addresses of those bytes, and of zeroed
+     * memory for the weights. It may trust the bytes, so `weights_hash` is checked first. */
+    nnc_abi_address decoder;
+    int64_t tasks, scratch_bytes;
+} nnc_abi_packing;
+
 typedef struct {
     uint32_t format;
     uint32_t size; /* of the descriptor with its lists and strings; its last byte is NUL */
     /* XXH3-64 of the code, seeded with XXH3-64 of the descriptor's bytes after this field. */
     uint64_t checksum;
-    uint64_t weights_hash; /* XXH3-64. Loading does not check it, since that would read the weights */
+    uint64_t weights_hash; /* XXH3-64 of what is stored. Loading reads and checks only compressed weights */
     nnc_abi_address code, code_end;
     nnc_abi_address weights;
     int64_t weights_bytes;
@@ -137,7 +149,14 @@ typedef struct {
     int64_t cuda_version;
     nnc_abi_list cuda_images;  /* nnc_abi_cuda_image */
     nnc_abi_list cuda_kernels; /* nnc_abi_cuda_kernel */
+    nnc_abi_packing packing;   /* from format 2 on */
 } nnc_abi_descriptor;
+
+/* How much of that structure a format has. */
+static inline size_t nnc_abi_head_bytes(uint32_t format)
+{
+    return format < 2 ? offsetof(nnc_abi_descriptor, packing) : sizeof(nnc_abi_descriptor);
+}
 
 /* Functions of the C library, in double precision, that the code has no version of. */
 /* clang-format off */

@@ -7,6 +7,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "runtime/buffer.h"
+
 typedef const nnc_abi_descriptor Descriptor;
 
 /* Judges one element of a list. */
@@ -136,6 +138,14 @@ static bool valid_cuda(Descriptor *d)
            valid_list(d, d->cuda_kernels, sizeof(nnc_abi_cuda_kernel), valid_cuda_kernel);
 }
 
+static bool valid_packing(Descriptor *d)
+{
+    const nnc_abi_packing *packing = &d->packing;
+    return !is_compressed(d) ||
+           (packing->decoder >= d->code && packing->decoder < d->code_end && packing->tasks > 0 &&
+            nnc_aligned_size(packing->scratch_bytes) >= 0 && nnc_aligned_size(d->weights_bytes) > 0);
+}
+
 static bool valid_contents(Descriptor *d)
 {
     return d->paths.count > 0 && d->frame_slots >= d->symbols.count &&
@@ -151,7 +161,7 @@ static bool valid_contents(Descriptor *d)
            valid_list(d, d->metadata, sizeof(nnc_abi_property), valid_property) &&
            valid_list(d, d->build, sizeof(nnc_abi_property), valid_property) &&
            d->states.count <= d->inputs.count && d->states.count <= d->outputs.count &&
-           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state) && valid_cuda(d);
+           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state) && valid_cuda(d) && valid_packing(d);
 }
 
 static nnc_status check_checksum(const Image *image)
@@ -182,15 +192,15 @@ nnc_status nnc_descriptor_check(const Image *image)
             "its format (%u) is newer than this runtime's (%d): upgrade the runtime, or compile the "
             "model with nnc " NNC_VERSION,
             descriptor->format, NNC_ABI_FORMAT);
-    if (descriptor->format == 0 || image->descriptor_bytes < sizeof *descriptor ||
-        descriptor->size < sizeof *descriptor || descriptor->size > image->descriptor_bytes ||
-        *text_of(descriptor, descriptor->size - 1) != '\0')
+    size_t head = nnc_abi_head_bytes(descriptor->format);
+    if (descriptor->format == 0 || image->descriptor_bytes < head || descriptor->size < head ||
+        descriptor->size > image->descriptor_bytes || *text_of(descriptor, descriptor->size - 1) != '\0')
         return DAMAGED("its descriptor has a wrong size");
     TRY(check_checksum(image));
     if (!valid_contents(descriptor))
         return DAMAGED("its descriptor is inconsistent");
-    if (descriptor->weights_bytes != 0 &&
-        !nnc_image_holds(image, descriptor->weights, descriptor->weights_bytes, PF_R))
+    int64_t stored = is_compressed(descriptor) ? descriptor->packing.bytes : descriptor->weights_bytes;
+    if (stored != 0 && !nnc_image_holds(image, descriptor->weights, stored, PF_R))
         return DAMAGED("its weights are misplaced");
     return NNC_OK;
 }

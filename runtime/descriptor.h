@@ -11,6 +11,11 @@ nnc_status nnc_descriptor_check(const Image *image);
 nnc_status nnc_bad_input(const nnc_abi_descriptor *descriptor, int64_t message, int64_t first,
                          int64_t second);
 
+static inline bool is_compressed(const nnc_abi_descriptor *descriptor)
+{
+    return descriptor->format >= 2 && descriptor->packing.bytes != 0;
+}
+
 static inline const void *items_of(const nnc_abi_descriptor *descriptor, nnc_abi_list list)
 {
     return (const char *)descriptor + list.offset;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/machine.h"
+#include "runtime/weights.h"
 
 _Static_assert(NNC_MAX_RANK == NNC_ABI_MAX_RANK, "ranks pass unchecked");
 _Static_assert(NNC_UNKNOWN == NNC_ABI_UNBOUNDED,
@@ -159,8 +160,12 @@ static nnc_status load(const char *file, int64_t device, Image *image, nnc_model
     model->descriptor = image->descriptor;
     image->descriptor = NULL;
     model->entry = (nnc_abi_entry *)(model->mapping.origin + path->entry);
-    if (model->descriptor->weights_bytes)
+    if (is_compressed(model->descriptor)) {
+        TRY(nnc_weights_unpack(model->descriptor, &model->mapping, &model->unpacked));
+        model->weights = model->unpacked.data;
+    } else if (model->descriptor->weights_bytes) {
         model->weights = model->mapping.origin + model->descriptor->weights;
+    }
     TRY(describe(model, path));
     return move_to_device(model, device);
 }
@@ -193,6 +198,7 @@ void nnc_model_free(nnc_model *model)
     if (!model)
         return;
     nnc_gpu_free(model->gpu);
+    nnc_buffer_free(&model->unpacked);
     nnc_image_unmap(&model->mapping);
     free((void *)model->info.dimensions);
     free((void *)model->info.metadata);

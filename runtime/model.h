@@ -2,6 +2,7 @@
 #ifndef NNC_RUNTIME_MODEL_H
 #define NNC_RUNTIME_MODEL_H
 
+#include "runtime/buffer.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/descriptor.h"
 
@@ -9,7 +10,8 @@ struct nnc_model {
     nnc_abi_descriptor *descriptor; /* checked; all text points into it */
     Mapping mapping;
     nnc_abi_entry *entry;
-    const void *weights;        /* as they are mapped */
+    const void *weights; /* on the host: as they are mapped, or unpacked */
+    Buffer unpacked;
     Gpu *gpu;                   /* NULL if the model runs on the CPU */
     nnc_port *inputs, *outputs; /* each followed by the states', with their axes in the model's order */
     size_t input_count, output_count, state_count;

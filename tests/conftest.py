@@ -26,8 +26,10 @@ import stand_in as stand_ins  # noqa: E402
 TARGET = os.environ.get("NNC_TEST_TARGET") or "cpu"
 assert TARGET in ("cpu", "cuda", "cuda-hardware"), f"NNC_TEST_TARGET cannot be {TARGET}"
 FOR_EVERY_TARGET = [
+    "test_compress.py",
     "test_conformance.py",
     "test_control.py",
+    "test_equal_weights.py",
     "test_exporters.py",
     "test_*operators.py",
     "test_pitfalls.py",

@@ -56,6 +56,8 @@ const char *preset_flags(const CompileOptions *options)
         text_print(&flags, " --max-error %s", preset->max_error);
     if (preset->without_winograd && !options->cuda && !enables_winograd(options))
         text_print(&flags, " --disable fast-convolution");
+    if (preset->compress && !options->compress)
+        text_print(&flags, " --compress");
     return flags.size ? flags.bytes + 1 : "";
 }
 

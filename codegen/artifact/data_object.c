@@ -7,9 +7,6 @@
 #include "codegen/artifact/parts.h"
 #include "runtime/abi.h"
 
-/* Kernels may read whole vectors past the last weight. */
-enum { WEIGHT_PADDING = 256 };
-
 enum { WEIGHTS = 1, NOTE, RELOCATIONS, SYMBOLS, NAMES, SECTION_COUNT };
 
 typedef struct {
@@ -38,7 +35,7 @@ static Sections declare_sections(void)
     }};
     for (int i = 0; i < SECTION_COUNT; i++)
         sections.headers[i].sh_name = add_name(&sections, names[i]);
-    text_append(&sections.contents[WEIGHTS], allocate(WEIGHT_PADDING, 1), WEIGHT_PADDING);
+    text_append(&sections.contents[WEIGHTS], allocate(NNC_ABI_WEIGHT_PADDING, 1), NNC_ABI_WEIGHT_PADDING);
     text_append(&sections.contents[SYMBOLS], &(Elf64_Sym){0}, sizeof(Elf64_Sym));
     return sections;
 }

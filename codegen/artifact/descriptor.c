@@ -166,16 +166,24 @@ static nnc_abi_list add_path(Descriptor *descriptor, const CodePath *code)
     return list;
 }
 
+static void describe_packing(Descriptor *descriptor, nnc_abi_descriptor *head, Packing packing)
+{
+    head->packing = (nnc_abi_packing){
+        .bytes = head->weights_bytes, .tasks = packing.chunks, .scratch_bytes = packing.scratch_bytes};
+    head->weights_bytes = packing.unpacked_bytes;
+    PUSH(descriptor->references, (Reference){offsetof(nnc_abi_descriptor, packing.decoder), packing.decoder});
+}
+
 Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
 {
     const Graph *graph = manifest->graph;
     Descriptor descriptor = {0};
     Text *out = &descriptor.bytes;
-    nnc_abi_descriptor head = {.format = NNC_ABI_FORMAT,
+    nnc_abi_descriptor head = {.format = manifest->packing.decoder ? 2 : 1,
                                .weights_bytes = manifest->weight_bytes,
                                .frame_slots = manifest->frame_slots,
                                .max_scratch_bytes = manifest->scratch_bound};
-    add_bytes(out, &head, sizeof head);
+    add_bytes(out, &head, nnc_abi_head_bytes(head.format));
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code), CODE_SYMBOL});
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code_end), CODE_END_SYMBOL});
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, weights), WEIGHTS_SYMBOL});
@@ -194,10 +202,12 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     head.cuda_version = manifest->cuda.version;
     head.cuda_images = add_images(out, &manifest->cuda);
     head.cuda_kernels = add_cuda_kernels(out, &manifest->cuda);
+    if (manifest->packing.decoder)
+        describe_packing(&descriptor, &head, manifest->packing);
 
     add_string(out, ""); /* the last byte must be NUL */
     align(out);
     head.size = (uint32_t)out->size;
-    memcpy(out->bytes, &head, sizeof head);
+    memcpy(out->bytes, &head, nnc_abi_head_bytes(head.format));
     return descriptor;
 }

@@ -214,6 +214,14 @@ CodePath compile_program(Program *program, const LlvmOptions *options)
     return path;
 }
 
+Blob *compile_kernel(const Program *program, const LlvmOptions *options)
+{
+    Job *job = new_job(program, options, LLVMCodeGenLevelDefault);
+    define_kernel(&job->m, 0);
+    run_job(job);
+    return output_of(job);
+}
+
 Blob *list_program(Program *program, const LlvmOptions *options, bool assembly)
 {
     Job *job = new_job(program, options, LLVMCodeGenLevelDefault);

@@ -13,6 +13,9 @@ typedef struct {
 /* Also settles the size of the program's frame. */
 CodePath compile_program(Program *program, const LlvmOptions *options);
 
+/* The object file of a program that is one kernel and no more. */
+Blob *compile_kernel(const Program *program, const LlvmOptions *options);
+
 /* The optimised LLVM IR, or the assembly. */
 Blob *list_program(Program *program, const LlvmOptions *options, bool assembly);
 

@@ -10,7 +10,6 @@
 
 enum {
     PLAIN_SHARED_BYTES = 48 << 10, /* a kernel must ask for more */
-    PADDING_BYTES = 256,           /* after the weights, since kernels may read past their end */
     MAJOR_VERSION = 1000,          /* 12080 is CUDA 12.8 */
     OVERLAP_VERSION = 12030,       /* the first driver whose graphs let kernels overlap */
     OVERLAP_ARCHITECTURE = 90      /* the first whose images wait for their turn */
@@ -166,13 +165,14 @@ static nnc_status upload_weights(Gpu *gpu, const void *weights)
     const Driver *driver = &gpu->driver;
     int64_t bytes = gpu->descriptor->weights_bytes, end = nnc_aligned_size(bytes);
     void *data;
-    TRY(nnc_gpu_allocate(gpu, end + PADDING_BYTES, &data));
+    TRY(nnc_gpu_allocate(gpu, end + NNC_ABI_WEIGHT_PADDING, &data));
     gpu->weights = data;
     gpu->nothing = gpu->weights + end;
     CudaAddress start = address_of_pointer(data);
     if (bytes > 0)
         TRY(CUDA(driver, cuMemcpyHtoDAsync_v2, start, weights, (size_t)bytes, NULL));
-    TRY(CUDA(driver, cuMemsetD8Async, start + (size_t)bytes, 0, (size_t)(end + PADDING_BYTES - bytes), NULL));
+    TRY(CUDA(driver, cuMemsetD8Async, start + (size_t)bytes, 0,
+             (size_t)(end + NNC_ABI_WEIGHT_PADDING - bytes), NULL));
     return CUDA(driver, cuStreamSynchronize, NULL);
 }
 

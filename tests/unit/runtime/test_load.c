@@ -235,7 +235,7 @@ TEST(what_is_too_new_or_for_another_machine_says_so)
 {
     const char *path = compile_layers(0, 1);
     Copy newer = copy_of(path), demanding = copy_of(path), foreign = copy_of(path);
-    newer.descriptor->format++;
+    newer.descriptor->format = NNC_ABI_FORMAT + 1;
     ASSERT_FAILS(try_copy(seal(&newer)), NNC_ERROR_ARTIFACT, "newer than this runtime");
     ((nnc_abi_path *)first_item(&demanding, demanding.descriptor->paths))->features |= UINT64_C(1) << 63;
     ASSERT_FAILS(try_copy(seal(&demanding)), NNC_ERROR_DEVICE, "which this processor lacks");
