@@ -7,6 +7,7 @@
 #include "codegen/cuda/select.h"
 #include "codegen/cuda/source.h"
 #include "codegen/llvm/llvm.h"
+#include "codegen/tied.h"
 #include "support/file.h"
 
 static int64_t likely_count(Field field)
@@ -80,7 +81,9 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
     CpuTarget target = cpu_target(options);
     CudaTarget device = options->cuda ? cuda_target(options) : (CudaTarget){0};
     int64_t flops = region_flops(graph->body);
+    Table weights = note_matmul_weights(graph);
     Backend backend = options->cuda ? prepare_for_cuda(graph, &device) : prepare_for_cpu(graph, &target);
+    look_up_in_packed_weights(graph, &weights);
     backend.reuse_memory = options->reuse_memory;
     Program *program = build_program(graph, &backend);
     program->manifest.build = options->build;

@@ -30,16 +30,27 @@ Expr *host_let(Host *host, Expr *value)
     return variable;
 }
 
+static Expr *append_weight(Host *host, Blob *data)
+{
+    Manifest *manifest = &host->program->manifest;
+    int64_t offset = (manifest->weight_bytes + NNC_ABI_ALIGNMENT - 1) / NNC_ABI_ALIGNMENT * NNC_ABI_ALIGNMENT;
+    PUSH(manifest->weights, (Weight){data, offset});
+    manifest->weight_bytes = offset + (int64_t)data->size;
+    return ex_plus(ex_read(INDEX, CALL_BUFFER, ex_index(offsetof(nnc_abi_call, weights) / 8)), offset);
+}
+
+/* Equal bytes are stored once, whatever their types and shapes, and whichever pass or packing made them. */
 static Expr *weight_address(Host *host, Blob *data)
 {
     Expr *address = table_get(&host->weights, data);
     if (address)
         return address;
-    Manifest *manifest = &host->program->manifest;
-    int64_t offset = (manifest->weight_bytes + NNC_ABI_ALIGNMENT - 1) / NNC_ABI_ALIGNMENT * NNC_ABI_ALIGNMENT;
-    PUSH(manifest->weights, (Weight){data, offset});
-    manifest->weight_bytes = offset + (int64_t)data->size;
-    address = ex_plus(ex_read(INDEX, CALL_BUFFER, ex_index(offsetof(nnc_abi_call, weights) / 8)), offset);
+    uint64_t hash = hash_bytes(data->data, data->size);
+    address = table_find(&host->contents, hash, data, same_bytes);
+    if (!address) {
+        address = append_weight(host, data);
+        table_store(&host->contents, hash, data, same_bytes, address);
+    }
     table_put(&host->weights, data, address);
     return address;
 }

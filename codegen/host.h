@@ -20,6 +20,7 @@ typedef struct {
     Writer code;
     Table addresses;      /* by the value that a reshape chain starts from */
     Table weights;        /* addresses by blob */
+    Table contents;       /* the same, by the blob's bytes */
     Table destinations;   /* by each value that is computed straight into one */
     Table kernel_numbers; /* by key */
     Table kernel_cache;   /* see cached_kernels */

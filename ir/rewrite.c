@@ -104,12 +104,6 @@ static void count_readers(Table *readers, const Region *region)
     }
 }
 
-static bool same_bytes(const void *first, const void *second)
-{
-    const Blob *a = first, *b = second;
-    return a->data && b->data && a->size == b->size && memcmp(a->data, b->data, a->size) == 0;
-}
-
 /* What the rule makes of one weight for each of its readers is kept once. */
 static void share_new_constants(WeightRule *weights, Nodes placed)
 {
@@ -212,6 +206,26 @@ void remove_dead_nodes(Graph *graph)
     EACH (data, sweep.dead_data)
         if (!table_get(&sweep.live_data, data))
             blob_release(data);
+}
+
+static void move_to_start(Region *region, Node *node)
+{
+    Nodes *old = &node->region->nodes;
+    int position = 0;
+    while (old->at[position] != node)
+        position++;
+    memmove(old->at + position, old->at + position + 1, (size_t)(--old->count - position) * sizeof(Node *));
+    PUSH(region->nodes, node);
+    memmove(region->nodes.at + 1, region->nodes.at, (size_t)(region->nodes.count - 1) * sizeof(Node *));
+    region->nodes.at[0] = node;
+    node->region = region;
+}
+
+void hoist_constants(Graph *graph, Expr *e)
+{
+    Exprs loads = ex_find(e, LOAD);
+    EACH (load, loads)
+        move_to_start(graph->body, load->tensor->node);
 }
 
 Expr *look_through(Expr *load)

@@ -107,3 +107,9 @@ void blob_release(Blob *blob)
         free(blob->data);
     blob->data = NULL;
 }
+
+bool same_bytes(const void *first, const void *second)
+{
+    const Blob *a = first, *b = second;
+    return a->data && b->data && a->size == b->size && memcmp(a->data, b->data, a->size) == 0;
+}

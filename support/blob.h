@@ -27,4 +27,7 @@ Blob *blob_slice(const Blob *file, size_t offset, size_t size);
 
 void blob_release(Blob *blob);
 
+/* Whether two blobs that are not released have equal contents. It suits a Table. */
+bool same_bytes(const void *first, const void *second);
+
 #endif

@@ -17,6 +17,7 @@ void absorb_shuffles(Graph *graph);
 void remove_dead_code(Graph *graph);
 void multiply_integers(Graph *graph);
 void join_quantizations(Graph *graph);
+void tie_weights(Graph *graph);
 void schedule_nodes(Graph *graph);
 
 /* Unlike the others, these change numbers. They are in lossy/. */

@@ -28,6 +28,7 @@ const Pass passes[] = {
     {"simplify"},
     {"absorb-shuffles", 2, "Leave shuffled channels where they lie, and permute weights", absorb_shuffles},
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
+    {"tie-weights", 1, "Let an output matrix read the embedding table that it transposes", tie_weights},
     {"narrow-weights", 0, "With --quantize int8-weights or int4-weights: store weights as small integers",
      .change = narrow_weights},
     {"half", 0, "With --quantize fp16 or bf16: store weights in 16 bits", .change = convert_to_half},
