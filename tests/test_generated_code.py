@@ -82,6 +82,44 @@ def test_sums_stay_in_registers(cli, save, product, cpu):
         assert count < LEAST_PRODUCTS or not re.search(VECTOR_SPILL, block), block
 
 
+BYTE_INSTRUCTIONS = {
+    "x86-64": (r"pmaddwd", 6),
+    "x86-64-v2": (r"pmaddubsw", 6),
+    "x86-64-v3": (r"vpmaddubsw.*%ymm", 6),
+    "x86-64-v4": (r"vpmaddubsw.*%zmm", 12),
+    "alderlake": (r"\{vex\}\s+vpdpbusd.*%ymm", 12),
+    "cascadelake": (r"vpdpbusd.*%zmm", 24),
+    "neoverse-n1": (r"sdot\tv\d+\.4s", 20),
+}
+
+
+@pytest.fixture
+def quantized_matmul(tmp_path):
+    model = parse("""(uint8[rows, 384] x) => (float[] y) <float scale = {0.1}, uint8 zero = {3}> {
+        a = DequantizeLinear(x, scale, zero)  b = DequantizeLinear(w, scale)  y = MatMul(a, b)}""")
+    weights = np.random.default_rng(0).normal(0, 12, (384, 512)).astype(np.int8)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+@pytest.mark.parametrize("cpu", BYTE_INSTRUCTIONS)
+def test_bytes_are_multiplied_in_registers(cli, quantized_matmul, cpu):
+    multiply, sums = BYTE_INSTRUCTIONS[cpu]
+    assembly = cli("compile", quantized_matmul, "--cpu", cpu, "--emit", "asm", "-o", "-").stdout
+    busiest = max(inner_blocks(assembly), key=lambda block: len(re.findall(multiply, block)))
+    assert len(re.findall(multiply, busiest)) >= 2 * sums
+    if multiply.startswith("pmadd"):
+        return  # SSE overwrites an operand, so its tiles are a few registers short
+    assert not re.search(VECTOR_SPILL, busiest), busiest
+
+
+def test_without_a_dot_product_arm_multiplies_floats(cli, quantized_matmul):
+    flags = ["--cpu", "cortex-a72", "--emit", "asm", "-o", "-"]
+    assert "fmla\tv" in cli("compile", quantized_matmul, *flags).stdout
+    assert "fmla\tv" not in cli("compile", quantized_matmul, *flags, "--enable", "integer-products").stdout
+
+
 def test_code_for_arm_is_listed_but_not_linked(cli, save):
     graph, shapes = PRODUCTS["direct"]
     model = save(graph, **shapes)

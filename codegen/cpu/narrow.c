@@ -109,7 +109,7 @@ static Expr *unpack_code(const Packing *p, Field words, int bits)
     Index at = index_over(p->weights.shape);
     Expr *word = field_at(words, shape_with(at, at.rank - 2, ex_floordiv(p->channel, per_word)));
     Expr *shift = ex_cast(U32, code_shift(p->channel, bits));
-    return ex_and(ex_binary(SHR, word, shift), ex_integer(U32, (1 << bits) - 1));
+    return ex_and(ex_binary(SHR, word, shift), ex_integer(U32, UINT32_MAX >> (WORD_BITS - bits)));
 }
 
 /* Unsigned codes may leave their top bits unused, as those of a small codebook do. */

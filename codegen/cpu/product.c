@@ -151,9 +151,10 @@ static void sweep_rows(Schedule *s, int64_t row_bytes)
 static int vectors_for(const Schedule *s, int height)
 {
     enum { ENOUGH_STREAMS = 4 };
-    if (height == 1) /* B goes straight into the multiply-adds */
-        return MAX_TILE_VECTORS / s->shape.vectors * s->shape.vectors;
     int vectors = ENOUGH_STREAMS, most_sums = s->cpu->tiles[0].rows * s->cpu->tiles[0].vectors;
+    if (height == 1) /* B goes straight into the multiply-adds */
+        return (most_sums < MAX_TILE_VECTORS ? most_sums : MAX_TILE_VECTORS) / s->shape.vectors *
+               s->shape.vectors;
     while (vectors > 1 && (height * vectors > most_sums || (height + 1) * vectors >= s->cpu->registers))
         vectors--;
     return vectors;

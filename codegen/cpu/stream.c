@@ -23,7 +23,7 @@ enum {
 /* 256 codes of 8 bits, times terms of 16, fit a sum of 32. */
 enum { LONGEST_GROUP = 256 };
 
-enum { VECTORS = 4, LINE_WORDS = 16, PREFETCH_WORDS = 256 };
+enum { VECTORS = 4, LINE_WORDS = 16, PREFETCH_WORDS = 1024 };
 
 /* The code at the top of a word reaches the sign bit, so it is shifted down instead. */
 static Expr *is_at_top(Expr *shift, int bits)
@@ -114,6 +114,7 @@ typedef struct {
     int bits, per_word;
     int64_t length; /* of a group */
     bool rounded;
+    int64_t panel_width, task_width; /* in columns */
     Expr *row;
     Columns columns;
     Expr *sums[VECTORS], *parts[VECTORS]; /* of the whole depth, and of one group */
@@ -145,7 +146,18 @@ static void add_two_codes(const Stream *s, Expr **words, int position, Expr *ter
     }
 }
 
-static void add_word(const Stream *s, Expr *group, Expr *word)
+/* How far ahead to prefetch, in words. Past the end of a panel, that is in the one that takes its place in
+ * the next task. */
+static Expr *prefetch_distance(const Stream *s, Expr *group)
+{
+    int64_t words = s->fields[CODE_WORDS].shape.at[0]->low,
+            skipped = words * (s->task_width - s->panel_width);
+    int64_t ahead = PREFETCH_WORDS / s->panel_width < words ? PREFETCH_WORDS / s->panel_width : words;
+    Expr *is_past = ex_le(ex_index(words - ahead), ex_times(group, s->length / s->per_word));
+    return let(s->k, ex_plus(ex_select(is_past, ex_index(skipped), ex_index(0)), ahead * s->panel_width));
+}
+
+static void add_word(const Stream *s, Expr *group, Expr *word, Expr *ahead)
 {
     Kernel *k = s->k;
     Expr *words[VECTORS] = {0}, *number = ex_add(ex_times(group, s->length / s->per_word), word);
@@ -153,7 +165,7 @@ static void add_word(const Stream *s, Expr *group, Expr *word)
         Expr *read = lower(k, field_at(s->fields[CODE_WORDS], TUPLE(number, column_vector(s, v))));
         Expr *position = ex_replace(read->args[0], lane(s->columns.lanes), ex_index(0));
         if (v * s->columns.lanes % LINE_WORDS == 0)
-            prefetch(k, ex_read(U32, (int)read->id, ex_plus(position, PREFETCH_WORDS)));
+            prefetch(k, ex_read(U32, (int)read->id, ex_add(position, ahead)));
         words[v] = let(k, read);
     }
     for (int i = 0; i < s->per_word; i += s->rounded ? 2 : 1) {
@@ -168,7 +180,8 @@ static void add_group(Stream *s, Expr *group, int64_t length)
     Kernel *k = s->k;
     for (int v = 0; v < s->columns.vectors; v++)
         s->parts[v] = let_vector(k, ex_number(s->rounded ? I32 : F32, 0), s->columns.lanes);
-    add_word(s, group, begin_for(k, ex_ceildiv(ex_index(length), ex_index(s->per_word))));
+    Expr *ahead = prefetch_distance(s, group);
+    add_word(s, group, begin_for(k, ex_ceildiv(ex_index(length), ex_index(s->per_word))), ahead);
     end(k);
     Expr *total = let(k, ex_unary(NEG, field_at(s->fields[ROW_TOTALS], TUPLE(s->row, group))));
     Expr *step =
@@ -213,8 +226,9 @@ Kernel *stream_kernel(const Node *node, const Cpu *cpu)
                 node->fields.count > ROW_STEPS};
     Expr *columns = shape_last(fields[RESULT].shape);
     int in_panel = choose_tile(cpu, columns).vectors, vectors = VECTORS / in_panel * in_panel;
-    Shape grid =
-        TUPLE(ex_ceildiv(columns, ex_index((int64_t)vectors * cpu->lanes)), element_count(row_axes(node)));
+    s.panel_width = (int64_t)in_panel * cpu->lanes;
+    s.task_width = (int64_t)vectors * cpu->lanes;
+    Shape grid = TUPLE(ex_ceildiv(columns, ex_index(s.task_width)), element_count(row_axes(node)));
     Index task = kernel_tasks(k, grid, ex_times(shape_last(fields[LEFT].shape), INT64_C(2) * VECTORS));
     s.row = task.at[1];
     for (int width = 0; width < 2; width++) {
