@@ -215,6 +215,13 @@ static void set_fraction(const Option *option, const char *value, void *field)
     *(double *)field = fraction;
 }
 
+static void set_prune_style(const Option *option, const char *value, void *field)
+{
+    *(bool *)field = strcmp(value, "unstructured") == 0;
+    if (!*(bool *)field && strcmp(value, "structured") != 0)
+        bad_value(option, value, "structured|unstructured");
+}
+
 static void set_shared_bits(const Option *option, const char *value, void *field)
 {
     *(int *)field = (int)whole_number(option, value, 1, 8);
@@ -295,6 +302,8 @@ static const Option table[] = {
     {"--quantize", "MODE", BUILD, set_quantize, AT(compile.pipeline.lossy.mode),
      "fp16, bf16, int8 (which needs --calibrate), int8-dynamic, int8-weights or int4-weights"},
     {"--prune", "FRACTION", BUILD, set_fraction, AT(compile.pipeline.lossy.prune), "Remove this much of each layer"},
+    {"--prune-style", "STYLE", BUILD, set_prune_style, AT(compile.pipeline.lossy.unstructured),
+     "structured (the default) removes channels; unstructured zeroes single weights"},
     {"--share-weights", "BITS", BUILD, set_shared_bits, AT(compile.pipeline.lossy.shared_bits),
      "Store each layer's weights as codes of 1 to 8 bits, and a codebook"},
     {"--compress", NULL, BUILD, set_flag, AT(compile.compress),
@@ -507,6 +516,8 @@ void print_passes(void)
     Grid grid = {.alignment = "lll"};
     for (int i = 0; i < pass_count; i++)
         if (passes[i].summary) /* not a repeat */
-            grid_row(&grid, "%s\t-O%d\t%s", passes[i].name, passes[i].level, passes[i].summary);
+            grid_row(&grid, "%s\t%s\t%s", passes[i].name,
+                     passes[i].level == ON_REQUEST ? "--enable" : format("-O%d", passes[i].level),
+                     passes[i].summary);
     grid_print(&grid);
 }

@@ -51,7 +51,11 @@ CpuTarget cpu_target(const CodegenOptions *options)
         fail("nnc cannot build artifacts for Arm processors such as %s; --emit asm or llvm lists the code",
              cpu.name);
     return (CpuTarget){options->tiled_like ? cpu_tiled_like(cpu, options->tiled_like) : cpu,
-                       options->tuned_kernels, options->fast_convolution, options->may_round_rows};
+                       options->tuned_kernels,
+                       options->fast_convolution,
+                       options->may_round_rows,
+                       options->sparse_kernels,
+                       options->sparse_storage};
 }
 
 CudaTarget cuda_target(const CodegenOptions *options)

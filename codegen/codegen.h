@@ -18,6 +18,7 @@ typedef struct {
     bool fast_convolution;
     bool may_round_rows; /* to 16 bits, where few of them meet weights of 8 bits or fewer */
     bool compress;
+    bool sparse_kernels, sparse_storage;
     Properties build; /* recorded in the artifact */
     enum { OUTPUT_ARTIFACT, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_CUDA } output;
 } CodegenOptions;

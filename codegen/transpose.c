@@ -34,7 +34,7 @@ static void find_crossing(Expr *e, Index axes, Table *seen, Exprs *found)
 }
 
 /* Each round swaps the off-diagonal blocks of one size. */
-static void transpose_vectors(Kernel *k, Expr **vectors, int lanes)
+void transpose_vectors(Kernel *k, Expr **vectors, int lanes)
 {
     for (int size = 1; size < lanes; size *= 2) {
         Expr *is_second = ex_mod(ex_floordiv(lane(lanes), ex_index(size)), ex_index(2));

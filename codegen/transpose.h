@@ -9,4 +9,7 @@
  * better read along the last axis, or the axes are too short. */
 bool write_transposition(Kernel *k, Index axes, Expr *place, Expr *value, int lanes);
 
+/* Replaces as many vectors as each has lanes with the rows of their transpose. */
+void transpose_vectors(Kernel *k, Expr **vectors, int lanes);
+
 #endif

@@ -33,6 +33,7 @@ FOR_EVERY_TARGET = [
     "test_exporters.py",
     "test_*operators.py",
     "test_pitfalls.py",
+    "test_prune.py",
     "test_quantized_files.py",
     "test_random_*.py",
     "test_state.py",

@@ -21,6 +21,7 @@ void tie_weights(Graph *graph);
 void schedule_nodes(Graph *graph);
 
 /* Unlike the others, these change numbers. They are in lossy/. */
+bool prune_layers(Graph *graph, const Lossy *how);
 bool narrow_weights(Graph *graph, const Lossy *how);
 bool convert_to_half(Graph *graph, const Lossy *how);
 

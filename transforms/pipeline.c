@@ -29,6 +29,7 @@ const Pass passes[] = {
     {"absorb-shuffles", 2, "Leave shuffled channels where they lie, and permute weights", absorb_shuffles},
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
     {"tie-weights", 1, "Let an output matrix read the embedding table that it transposes", tie_weights},
+    {"prune", 0, "With --prune: remove channels, or zero weights", .change = prune_layers},
     {"narrow-weights", 0, "With --quantize int8-weights or int4-weights: store weights as small integers",
      .change = narrow_weights},
     {"half", 0, "With --quantize fp16 or bf16: store weights in 16 bits", .change = convert_to_half},
@@ -39,6 +40,9 @@ const Pass passes[] = {
     {"tuned-kernels", 1, "Generate tiled, vectorised kernels in place of plain loops", NULL},
     {"reuse-memory", 1, "Let tensors that are not alive together share memory", NULL},
     {"fast-convolution", 2, "Use convolution algorithms that multiply less and round differently", NULL},
+    {"sparse-kernels", 2, "Store and multiply only the weights that are not zero, where that is faster",
+     NULL},
+    {"sparse-storage", ON_REQUEST, "The same wherever it is smaller, even if it is slower", NULL},
 };
 
 const int pass_count = LENGTH(passes);

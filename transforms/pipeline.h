@@ -4,6 +4,8 @@
 
 #include "transforms/lossy/options.h"
 
+enum { ON_REQUEST = 4 }; /* above every level: only --enable runs such a pass */
+
 typedef struct {
     const char *name;
     int level; /* the lowest that runs it */

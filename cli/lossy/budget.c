@@ -70,15 +70,18 @@ static Attempt prune_within(Job *job, const Graph *graph, double share)
 {
     Attempt best = {0};
     double asked = job->how.prune, holds = 0, fails = asked;
+    PruneReport report = {0};
     for (int i = 0; i < PRUNING_TRIALS && holds < asked; i++) {
         double fraction = job->how.prune = i ? (holds + fails) / 2 : asked;
         Attempt trial = judge(job, pruned_copy(job, graph), format("pruned by %g", fraction));
         *(trial.excess <= share ? &holds : &fails) = fraction;
+        report = holds == fraction ? *job->how.prune_report : report;
         sift(&best, trial, trial.excess <= share);
     }
     if (!best.graph && !rounds_numbers(job))
         enforce_budget(job, format("with --prune lowered to %g", fails));
     job->how.prune = holds;
+    *job->how.prune_report = report;
     return best;
 }
 

@@ -34,6 +34,7 @@ Job *job_new(const Graph *graph, const CompileOptions *options)
 {
     Job *job = NEW(Job);
     *job = (Job){options, options->pipeline.lossy, .pool = open_pool(compile_threads(options))};
+    job->how.prune_report = NEW(PruneReport);
     const Signature *signature = graph_signature(graph);
     if (options->calibrate.count)
         job->calibration = open_dataset(signature, options->calibrate, "--calibrate");

@@ -77,6 +77,8 @@ static const char *idle_option(const CompileOptions *options)
 void check_lossy_options(const CompileOptions *options, bool shared)
 {
     const Lossy *how = &options->pipeline.lossy;
+    if (!shared && how->unstructured && how->prune == 0)
+        usage_error("--prune-style needs --prune");
     if (!is_lossy(options)) {
         if (!shared && idle_option(options))
             usage_error("%s needs --quantize, --prune or --share-weights", idle_option(options));

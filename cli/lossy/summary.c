@@ -128,6 +128,19 @@ static void describe_budget(json_t *summary, const Job *job)
         json_array_append_new(json_object_get(budget, "kept_layers"), json_string(valid_utf8(name)));
 }
 
+static void describe_pruning(json_t *summary, const PruneReport *report)
+{
+    add_members(summary, "{s:{s:i, s:{s:I, s:I}, s:{}}}", "pruning", "layers", report->layers, "weights",
+                "before", (json_int_t)report->weights_before, "after", (json_int_t)report->weights_after,
+                "unpruned");
+    json_t *reasons = json_object_get(json_object_get(summary, "pruning"), "unpruned");
+    EACH (each, report->unpruned) {
+        if (!json_object_get(reasons, each.reason))
+            add_members(reasons, "{s:[]}", each.reason);
+        json_array_append_new(json_object_get(reasons, each.reason), json_string(valid_utf8(each.layer)));
+    }
+}
+
 static void warn(json_t *summary, const char *warning)
 {
     json_array_append_new(json_object_get(summary, "warnings"), json_string(warning));
@@ -143,6 +156,10 @@ static void weigh_up(json_t *summary, const Job *job, int64_t artifact_bytes)
         warn(summary, "it was not worth it: the model is hardly smaller, and no faster");
     else if (speedup < SLOWER)
         warn(summary, "it is slower, so it is worth it only where size matters more");
+    if (!smaller && job->how.unstructured && !job->options->cuda &&
+        !codegen_options(job->options).sparse_storage)
+        warn(summary,
+             "zeros are stored where that is faster: --enable sparse-storage or --compress saves the room");
     const double *errors = job->errors.at;
     if (job->measured && !job->options->limits.count &&
         (errors[L2] > LARGE_L2 || (shows_top1(job) && errors[TOP1] > LARGE_TOP1)))
@@ -158,6 +175,8 @@ json_t *summarise_loss(const Job *job, const nnc_model *model, int64_t artifact_
     describe_speed(summary, job, model);
     describe_errors(summary, job);
     describe_layers(summary, job);
+    if (job->how.prune_report->layers)
+        describe_pruning(summary, job->how.prune_report);
     if (job->options->limits.count)
         describe_budget(summary, job);
     weigh_up(summary, job, artifact_bytes);

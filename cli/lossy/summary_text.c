@@ -80,6 +80,21 @@ static void show_budget(Grid *grid, const json_t *budget)
     grid_row(grid, "  budget\t%s", text.bytes);
 }
 
+static void show_pruning(Grid *grid, const json_t *pruning)
+{
+    const json_t *weights = json_object_get(pruning, "weights");
+    double before = number_at(weights, "before"), removed = before - number_at(weights, "after");
+    grid_row(grid, "  pruning\tremoved %.1f%% of the weights of %s", before > 0 ? 100 * removed / before : 0,
+             counted(number_at(pruning, "layers"), "layer"));
+    json_t *reasons = json_object_get(pruning, "unpruned");
+    for (void *at = json_object_iter(reasons); at; at = json_object_iter_next(reasons, at)) {
+        const json_t *layers = json_object_iter_value(at);
+        size_t others = json_array_size(layers) - 1;
+        grid_row(grid, "\tleft alone: %s%s (%s)", printable(json_string_value(json_array_get(layers, 0))),
+                 others ? format(" and %zu more", others) : "", json_object_iter_key(at));
+    }
+}
+
 static void show_layers(Grid *grid, const json_t *layers)
 {
     if (!json_array_size(layers)) {
@@ -106,6 +121,8 @@ void print_loss(const json_t *summary)
         show_latency(&grid, part);
     if ((part = measured(&grid, summary, "error", "error")))
         show_errors(&grid, part);
+    if ((part = json_object_get(summary, "pruning")))
+        show_pruning(&grid, part);
     if ((part = json_object_get(summary, "budget")))
         show_budget(&grid, part);
     if ((part = measured(&grid, summary, "worst_layers", "worst layers")))

@@ -11,7 +11,16 @@
 enum { FEW_ROWS = 2 };
 
 /* A prepared product's `algorithm`. */
-enum { CONV_DIRECT, CONV_SKIPPING, CONV_WINOGRAD, CONV_DEPTHWISE, CONV_DEPTH_FIRST, BYTES, FLIPPED_BYTES };
+enum {
+    CONV_DIRECT,
+    CONV_SKIPPING,
+    CONV_WINOGRAD,
+    CONV_DEPTHWISE,
+    CONV_DEPTH_FIRST,
+    BYTES,
+    FLIPPED_BYTES,
+    SPARSE
+};
 
 /* operands.c. What these build is computed now if it is constant, and otherwise at run time. */
 

@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/candidates.h"
 #include "codegen/cpu/kernels.h"
+#include "codegen/cpu/sparse.h"
 #include "codegen/primitives.h"
 #include "codegen/zero_points.h"
 #include "ir/build.h"
@@ -58,6 +59,9 @@ static Value *prepare_node(Node *node, void *context)
         return on_bytes;
     if (!target->tuned || !suits_tuned_kernel(node))
         return expand(node);
+    Value *sparse = prepare_sparse(node, target);
+    if (sparse)
+        return sparse;
     switch (node->op) {
     case OP_MATMUL: return prepare_matmul(node, &target->cpu, target->may_round_rows);
     case OP_CONV: return prepare_convolution(node, target);
@@ -92,6 +96,8 @@ static Kernels cpu_kernels(const Node *node, const void *context)
     const CpuTarget own = target_for(node, context), *target = &own;
     const Cpu *cpu = &target->cpu;
     int lanes = target->tuned ? cpu->lanes : 1;
+    if (node->attributes.algorithm == SPARSE)
+        return sparse_kernels(node, cpu);
     switch (node->op) {
     case OP_MAP:
     case OP_CONCAT:

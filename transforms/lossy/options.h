@@ -18,13 +18,32 @@ typedef struct Probe {
 } Probe;
 
 typedef struct {
+    const char *layer, *reason;
+} Unpruned;
+
+typedef struct {
+    const char *layer;
+    double error; /* left in its sums on the calibration samples, with those of the layers before it */
+} Refitted;
+
+/* What pruning has done. */
+typedef struct {
+    int layers;
+    int64_t weights_before, weights_after; /* of those, without zeros */
+    LIST(Unpruned) unpruned;
+    LIST(Refitted) refitted;
+} PruneReport;
+
+typedef struct {
     QuantizeMode mode;
-    bool only_weights;   /* FP16 and BFLOAT16 leave activations as they are */
-    double prune;        /* a fraction */
-    int shared_bits;     /* of a weight's code */
-    Strings keep_float;  /* patterns for the names of the source model's nodes */
-    Strings kept_layers; /* names of layers, which --max-error has returned to float */
-    const Probe *probe;  /* NULL without calibration samples */
+    bool only_weights;         /* FP16 and BFLOAT16 leave activations as they are */
+    double prune;              /* a fraction */
+    bool unstructured;         /* it is of single weights, rather than of channels */
+    PruneReport *prune_report; /* to be filled in, or NULL */
+    int shared_bits;           /* of a weight's code */
+    Strings keep_float;        /* patterns for the names of the source model's nodes */
+    Strings kept_layers;       /* names of layers, which --max-error has returned to float */
+    const Probe *probe;        /* NULL without calibration samples */
 } Lossy;
 
 #endif

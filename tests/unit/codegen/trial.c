@@ -260,6 +260,7 @@ static nnc_model *compile(void)
                               .tuned_kernels = tuned,
                               .reuse_memory = tuned,
                               .fast_convolution = tuned,
+                              .sparse_kernels = tuned,
                               .may_round_rows = may_round_rows};
     const char *path = temporary_file(NULL);
     Tunables tunables = find_tunables(trial.graph, &options);
