@@ -37,14 +37,14 @@ static Order identity_order(void)
     return order;
 }
 
-Order memory_order(Expr *load, Shape shape, int rank)
+/* Sorts the axes from `begin` to `rank` among themselves. */
+static Order sort_axes(Order order, Expr *load, Shape shape, int begin, int rank)
 {
-    Order order = identity_order();
     Index variables = index_over(shape);
     Motion motions[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         motions[axis] = motion_of(load, variables.at[axis]);
-    for (int first = 0; first < rank; first++) {
+    for (int first = begin; first < rank; first++) {
         for (int later = first + 1; later < rank; later++) {
             int a = order.at[first], b = order.at[later];
             if (motions[a].axis >= 0 && motions[b].axis >= 0 && is_outside(motions[b], motions[a])) {
@@ -55,6 +55,18 @@ Order memory_order(Expr *load, Shape shape, int rank)
         }
     }
     return order;
+}
+
+Order memory_order(Expr *load, Shape shape, int rank)
+{
+    return sort_axes(identity_order(), load, shape, 0, rank);
+}
+
+/* The axes that a node reduces follow those of its result. */
+static Order node_order(const Node *node, Expr *load, Shape shape)
+{
+    int kept = node->results.at[0]->shape.rank;
+    return sort_axes(memory_order(load, shape, kept), load, shape, kept, shape.rank);
 }
 
 /* About how many elements a load reads. A size that is likely to be 1 still counts for something. */
@@ -79,8 +91,7 @@ Order preferred_order(const Node *node)
             if (direct->tensor->node->op == OP_CONST || size < largest || (size == largest && best.moves))
                 continue;
             largest = size;
-            best = direct == load ? identity_order()
-                                  : memory_order(direct, field.shape, node->results.at[0]->shape.rank);
+            best = direct == load ? identity_order() : node_order(node, direct, field.shape);
         }
     }
     return best;
