@@ -56,7 +56,7 @@ const char *obstacle_to_running(const CompileOptions *options)
     if (options->cuda && !present_gpu(options->device).name)
         return "there is no GPU here";
     Cpu wanted = cpu_named(options->cpu);
-    if (!can_link_for(&wanted) || wanted.features & ~nnc_machine_features())
+    if (is_arm(&wanted) || wanted.features & ~nnc_machine_features())
         return format("this machine cannot run code for --cpu %s", printable(options->cpu));
     return NULL;
 }

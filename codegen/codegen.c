@@ -47,9 +47,6 @@ CpuTarget cpu_target(const CodegenOptions *options)
 {
     /* Beside a GPU the processor only works out sizes, so any will do. */
     Cpu cpu = cpu_named(options->cuda && !options->cpu ? "x86-64" : options->cpu);
-    if (options->output == OUTPUT_ARTIFACT && !can_link_for(&cpu))
-        fail("nnc cannot build artifacts for Arm processors such as %s; --emit asm or llvm lists the code",
-             cpu.name);
     return (CpuTarget){options->tiled_like ? cpu_tiled_like(cpu, options->tiled_like) : cpu,
                        options->tuned_kernels,
                        options->fast_convolution,

@@ -120,15 +120,6 @@ def test_without_a_dot_product_arm_multiplies_floats(cli, quantized_matmul):
     assert "fmla\tv" not in cli("compile", quantized_matmul, *flags, "--enable", "integer-products").stdout
 
 
-def test_code_for_arm_is_listed_but_not_linked(cli, save):
-    graph, shapes = PRODUCTS["direct"]
-    model = save(graph, **shapes)
-    listing = cli("compile", model, "--cpu", "neoverse-n1", "-O3", "--emit", "llvm", "-o", "-").stdout
-    assert 'target triple = "aarch64' in listing and "<4 x float>" in listing
-    refused = cli("compile", model, "--cpu", "neoverse-n1", "-o", model.with_suffix(".so"), status=1)
-    assert "cannot build artifacts for Arm" in refused.stderr and not model.with_suffix(".so").exists()
-
-
 @pytest.mark.parametrize(
     ("flags", "expected"), [([], True), (["-O1"], False), (["--disable", "fast-convolution"], False)]
 )

@@ -187,11 +187,6 @@ bool integer_products_pay(const Cpu *cpu)
     return cpu->bytes != BYTES_WIDENED || !cpu->has_fma;
 }
 
-bool can_link_for(const Cpu *cpu)
-{
-    return strcmp(cpu->triple, X86) == 0;
-}
-
 Cpu cpu_tiled_like(Cpu cpu, const char *name)
 {
     Cpu other = cpu_named(name);

@@ -50,7 +50,4 @@ bool integer_products_pay(const Cpu *cpu);
 
 bool is_arm(const Cpu *cpu);
 
-/* Otherwise its code can only be listed. */
-bool can_link_for(const Cpu *cpu);
-
 #endif
