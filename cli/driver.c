@@ -20,6 +20,7 @@ CodegenOptions codegen_options(const CompileOptions *options)
         .tuned_kernels = pass_is_on(&options->pipeline, "tuned-kernels"),
         .reuse_memory = pass_is_on(&options->pipeline, "reuse-memory"),
         .fast_convolution = pass_is_on(&options->pipeline, "fast-convolution"),
+        .may_round_rows = options->pipeline.lossy.mode != NOT_QUANTIZED,
         .sparse_kernels = pass_is_on(&options->pipeline, "sparse-kernels"),
         .sparse_storage = pass_is_on(&options->pipeline, "sparse-storage"),
         .output = options->emit == EMIT_LLVM   ? OUTPUT_LLVM

@@ -48,7 +48,10 @@ CpuTarget cpu_target(const CodegenOptions *options)
     /* Beside a GPU the processor only works out sizes, so any will do. */
     Cpu cpu = cpu_named(options->cuda && !options->cpu ? "x86-64" : options->cpu);
     return (CpuTarget){options->tiled_like ? cpu_tiled_like(cpu, options->tiled_like) : cpu,
-                       options->tuned_kernels, options->fast_convolution, options->sparse_kernels,
+                       options->tuned_kernels,
+                       options->fast_convolution,
+                       options->may_round_rows,
+                       options->sparse_kernels,
                        options->sparse_storage};
 }
 

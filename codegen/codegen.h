@@ -16,6 +16,7 @@ typedef struct {
     bool tuned_kernels; /* otherwise one plain loop nest for each primitive */
     bool reuse_memory;
     bool fast_convolution;
+    bool may_round_rows; /* to 16 bits, where few of them meet weights of 8 bits or fewer */
     bool compress;
     bool sparse_kernels, sparse_storage;
     Properties build; /* recorded in the artifact */

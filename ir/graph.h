@@ -109,7 +109,6 @@ typedef struct {
     bool descending;     /* sort */
     bool centred;        /* norm */
     bool conditional;    /* loop */
-    bool coarse;         /* matmul: with weights of 8 bits or fewer, its rows may be rounded to 16 */
     int candidate;       /* what -O3 chose (codegen/candidates.h), or 0 */
     int algorithm;       /* conv, matmul: what a back end has prepared it for */
     double epsilon;      /* norm */

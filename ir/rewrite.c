@@ -224,8 +224,10 @@ static void move_to_start(Region *region, Node *node)
 void hoist_constants(Graph *graph, Expr *e)
 {
     Exprs loads = ex_find(e, LOAD);
-    EACH (load, loads)
+    EACH (load, loads) {
+        place(load->tensor->node);
         move_to_start(graph->body, load->tensor->node);
+    }
 }
 
 Expr *look_through(Expr *load)

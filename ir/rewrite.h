@@ -20,7 +20,7 @@ void rewrite_weights(Graph *graph, NodeRule *rule, void *context);
 /* Removes what nothing needs, gives back the memory of dead constants, and makes `uses` exact. */
 void remove_dead_nodes(Graph *graph);
 
-/* Moves the placed constants that `e` loads to the start of the graph, where every node can read them. Call
+/* Moves the constants that `e` loads to the start of the graph, where every node can read them. Call
  * remove_dead_nodes afterwards. */
 void hoist_constants(Graph *graph, Expr *e);
 

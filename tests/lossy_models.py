@@ -24,7 +24,7 @@ def model_of(text, **weights):
 def classifier(batch="batch"):
     """The layer `touchy` has huge weights for a unit that is always zero, which coarsen all its others."""
     w1, w2, w3 = (noise(WIDTH, WIDTH, seed=seed) / 6 for seed in range(3))
-    w1[:, 0], w2[0] = 0, 12
+    w1[:, 0], w2[0] = 0, np.resize([220, -220], WIDTH)  # more than balancing the rows can make up for
     text = f"""(float[{batch}, {WIDTH}] x) => (float[{batch}, {CLASSES}] last) {{
         first = MatMul(x, w1)
         a = Relu(first)

@@ -77,3 +77,17 @@ def test_a_square_table_is_not_taken_for_its_transpose():
     text = "(int64[n] ids) => (float[n, 64] y) { rows = Gather(table, ids) y = MatMul(rows, table) }"
     model, feed = model_of(text, table=noise(64, 64)), {"ids": np.arange(64)}
     assert error(run(model, feed), run_reference(model, feed)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("options", "width", "tolerance"),
+    [
+        ({"quantize": "fp16"}, 2, 1e-3),
+        ({"quantize": "int8-weights"}, 1, 0.015),
+        ({"share_weights": 8}, 1, 0.02),
+    ],
+)
+def test_they_stay_tied_in_fewer_bits(tmp_path, options, width, tolerance):
+    outputs, size = compiled(tmp_path, language_model("copied"), **options)
+    assert size < 1.15 * width
+    assert error(outputs, run_reference(language_model("copied"), FEED)) < tolerance

@@ -13,8 +13,6 @@ from onnx_models import assert_same, check, node_model, parse, refusal, run, run
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
-import nnc
-
 NETWORK = """(float[N, 3, 8, 8] x, bool[N, 4, 8, 8] mask) => (float[N, 5] y) {
     c = Conv<pads = [1, 1, 1, 1]>(x, filters, shifts)  leaky = LeakyRelu<alpha = 0.2>(c)  gate = Sigmoid(c)
     gated = Mul(leaky, gate)  sum = Add(gated, c)  chosen = Where(mask, sum, leaky)
@@ -241,17 +239,6 @@ def test_embeddings_each_have_their_own_grid():
 def test_weights_in_blocks(bits, zeros):
     inputs = noise(2, 3, 40), steps(np.uint8, 5, 3, 2 * bits), noise(15) / 2**bits, zeros, None, noise(5)
     check("com.microsoft.MatMulNBits", *inputs, K=40, N=5, bits=bits, block_size=16)
-
-
-@pytest.mark.parametrize("level", [0, 1, 4])
-def test_only_an_accuracy_level_permits_rounding_the_input(tmp_path, level):
-    inputs = noise(9, 64), steps(np.uint8, 20, 2, 16), noise(40) / 16
-    sizes = {"K": 64, "N": 20, "block_size": 32}
-    model, feed = node_model("com.microsoft.MatMulNBits", inputs, ["fixed"], accuracy_level=level, **sizes)
-    (exact,) = run_reference(*node_model("com.microsoft.MatMulNBits", inputs, ["fixed"], **sizes))
-    np.testing.assert_allclose(run(model, feed)[0], exact, atol=5e-4 if level == 4 else 2e-5)
-    nnc.compile(model, tmp_path / "model.ir", emit="ir")
-    assert ("matmul(coarse)" in (tmp_path / "model.ir").read_text()) == (level == 4)
 
 
 BYTES = steps(np.uint8, 1, 2, 4), *grid(0.1, 0, np.uint8)

@@ -47,7 +47,7 @@ static bool same_attributes(const Attributes *a, const Attributes *b)
     return a->combine == b->combine && a->axis == b->axis && a->groups == b->groups &&
            memcmp(a->strides, b->strides, sizeof a->strides) == 0 &&
            memcmp(a->dilations, b->dilations, sizeof a->dilations) == 0 && a->descending == b->descending &&
-           a->centred == b->centred && a->coarse == b->coarse && a->epsilon == b->epsilon;
+           a->centred == b->centred && a->epsilon == b->epsilon;
 }
 
 static bool same_up_to(const Node *a, const Node *b, size_t byte_limit)

@@ -30,7 +30,7 @@ const Pass passes[] = {
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
     {"tie-weights", 1, "Let an output matrix read the embedding table that it transposes", tie_weights},
     {"prune", 0, "With --prune: remove channels, or zero weights", .change = prune_layers},
-    {"narrow-weights", 0, "With --quantize int8-weights or int4-weights: store weights as small integers",
+    {"narrow-weights", 0, "With int8-weights, int4-weights or --share-weights: store weights as codes",
      .change = narrow_weights},
     {"half", 0, "With --quantize fp16 or bf16: store weights in 16 bits", .change = convert_to_half},
     {"half-activations", 0, "And activations too; on the CPU only with --enable", NULL},

@@ -15,6 +15,7 @@
 #include "support/text.h"
 #include "transforms/lossy/layers.h"
 #include "transforms/lossy/magnitudes.h"
+#include "transforms/lossy/weights/balance.h"
 #include "transforms/walk.h"
 
 #define TWIN "(float twin)"
@@ -57,6 +58,7 @@ static Value *add_twin(Node *node, void *context)
     Expr *chosen = ex_eq(field_of(twinning->choice).element, ex_integer(I32, *number));
     Node *copy = node_copy(node);
     rewrite_loads(copy, read_own_table, chosen);
+    copy_own_producer(copy); /* or the twin would keep the layer from being balanced */
     Value *layer = node_finish(copy), *twin = node_finish(node_copy(node));
     twin->node->origin = cursor()->origin = origin_new(TWIN, "");
     return map(layer->shape, ex_select(chosen, field_of(layer).element, field_of(twin).element));

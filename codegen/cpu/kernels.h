@@ -19,7 +19,6 @@ enum {
     CONV_DEPTH_FIRST,
     BYTES,
     FLIPPED_BYTES,
-    CODED,
     SPARSE
 };
 
@@ -40,7 +39,7 @@ bool is_copied_at_run_time(Field field, const Cpu *cpu); /* by that, even for on
 
 /* product.c */
 Cpu tiled_for(const Node *product, Cpu cpu); /* with the tiles for its type as `tiles` */
-Value *prepare_matmul(const Node *node, const Cpu *cpu);
+Value *prepare_matmul(const Node *node, const Cpu *cpu, bool may_round_rows);
 Kernels matmul_kernels(const Node *node, const Cpu *cpu);
 Value *prepare_conv(const Node *node, const Cpu *cpu);
 Kernels conv_kernels(const Node *node, const Cpu *cpu);

@@ -24,4 +24,16 @@ bool keeps_narrow_weights(const Node *product); /* whether that would */
 /* The lowest bit, in its word, of a channel's code. Where they can, the two halves of a word take turns. */
 Expr *code_shift(Expr *channel, int bits);
 
+/* stream.c: a matmul with coded weights, a row at a time. */
+
+/* Beyond this it is quicker to decode the weights once. */
+enum { STREAMED_ROWS = 3 };
+
+/* Adds what that needs to the copy, if it can be done. It is quicker if the rows may be rounded to 16 bits.
+ */
+void prepare_to_stream(Node *matmul, CodedWeights weights, bool may_round);
+
+bool is_streamed(const Node *prepared);
+Kernel *stream_kernel(const Node *node, const Cpu *cpu);
+
 #endif

@@ -2,7 +2,6 @@
  *
  * A convolution is a product whose rows are pixels and whose depth is the window and the input channels. Its
  * input is read where it lies, and each of its groups is one product of the batch. */
-#include "codegen/cpu/coded.h"
 #include "codegen/cpu/kernels.h"
 #include "ir/expand.h"
 #include "support/text.h"
@@ -215,6 +214,10 @@ Cpu tiled_for(const Node *node, Cpu cpu)
 /* Adds the kernels for few rows. Returns the condition under which none of them runs. */
 static Expr *add_low_kernels(Kernels *kernels, const Schedule *s, const Node *node, Describe *describe)
 {
+    if (is_streamed(node)) {
+        PUSH(*kernels, only_if(ex_le(s->rows, ex_index(STREAMED_ROWS)), stream_kernel(node, s->cpu)));
+        return ex_lt(ex_index(STREAMED_ROWS), s->rows);
+    }
     Expr *left = ex_bool(true);
     int tallest = tallest_own_tile(node, s);
     for (int height = 1; is_constant(s->columns) && height <= tallest; height++) {
@@ -238,11 +241,8 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *gi
     Kernels kernels = {0};
     const Cpu cpu = tiled_for(node, *given);
     bool staged = node->fields.at[RIGHT].element->op != LOAD;
-    Expr *left = node->attributes.algorithm == CODED ? add_coded_kernels(&kernels, node, &cpu) : NULL;
-    if (left && is_false(left))
-        return kernels;
     Schedule s = begin_schedule(name, node, &cpu, describe, staged);
-    left = left ? left : add_low_kernels(&kernels, &s, node, describe);
+    Expr *left = add_low_kernels(&kernels, &s, node, describe);
     bool fits =
         !staged && likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu.cache_bytes / 2;
     int64_t short_rows = (int64_t)(MANY_TILES - 1) * s.shape.rows;
@@ -301,21 +301,21 @@ static Cpu with_narrow_panels(Cpu cpu)
     return cpu;
 }
 
-Value *prepare_matmul(const Node *node, const Cpu *cpu)
+Value *prepare_matmul(const Node *node, const Cpu *cpu, bool may_round_rows)
 {
     Expr *rows = element_count(row_axes(node));
     Field right = node->fields.at[RIGHT];
     if (rows->high <= FEW_ROWS && is_copied_at_run_time(right, cpu))
         return expand(node); /* the copy would cost more than the sums */
     Node *copy = node_copy(node);
+    copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     Cpu layout = is_one_tile_high(rows, shape_last(right.shape), cpu) ? with_narrow_panels(*cpu) : *cpu;
-    CodedWeights coded = {0};
     if (keeps_narrow_weights(node))
-        coded = pack_weights(copy, choose_tile(cpu, shape_last(right.shape)).vectors * cpu->lanes);
+        prepare_to_stream(copy,
+                          pack_weights(copy, choose_tile(cpu, shape_last(right.shape)).vectors * cpu->lanes),
+                          may_round_rows && !is_arm(cpu));
     else
         copy->fields.at[RIGHT] = as_right_operand(right, &layout, rows, ex_bool(true));
-    if (!prepare_coded_matmul(copy, coded, cpu))
-        copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     return node_finish(copy);
 }
 

@@ -63,7 +63,7 @@ static Value *prepare_node(Node *node, void *context)
     if (sparse)
         return sparse;
     switch (node->op) {
-    case OP_MATMUL: return prepare_matmul(node, &target->cpu);
+    case OP_MATMUL: return prepare_matmul(node, &target->cpu, target->may_round_rows);
     case OP_CONV: return prepare_convolution(node, target);
     case OP_ATTENTION: return prepare_attention(node, &target->cpu);
     default: return NULL;

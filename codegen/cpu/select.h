@@ -9,6 +9,7 @@ typedef struct {
     Cpu cpu;
     bool tuned;
     bool fast_convolution;
+    bool may_round_rows;
     bool sparse_if_faster, sparse_if_smaller;
     int winograd_size; /* in place of the cost model's, or 0 */
 } CpuTarget;

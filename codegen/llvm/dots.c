@@ -76,8 +76,6 @@ static LLVMValueRef dot_in_register(Emitter *em, StmtKind kind, LLVMValueRef *ar
     int lanes = lanes_of(args[0]);
     if (kind == STMT_DOT_UNSIGNED && instruction == BYTES_UNSIGNED)
         return call_dot(em, format("llvm.x86.avx512.vpdpbusd.%d", 32 * lanes), NULL, 0, args);
-    if (kind == STMT_DOT_HALVES && instruction == BYTES_UNSIGNED)
-        return call_dot(em, format("llvm.x86.avx512.vpdpwssd.%d", 32 * lanes), NULL, 0, args);
     if (kind == STMT_DOT_SIGNED && instruction == BYTES_SIGNED)
         return call_dot(em, "llvm.aarch64.neon.sdot",
                         (LLVMTypeRef[]){type_of(em, I32, lanes), type_of(em, I8, 4 * lanes)}, 2, args);

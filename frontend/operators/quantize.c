@@ -258,11 +258,11 @@ static Value *unpacked(Value *bytes, int bits, Shape shape, Expr *padded)
     return map(shape, ex_cast(bits == 2 ? U2 : bits == 4 ? U4 : U8, ex_binary(SHR, byte, shift)));
 }
 
-/* Floats times a transposed matrix that is quantized in blocks. */
+/* Floats times a transposed matrix that is quantized in blocks. `accuracy_level` only permits less accuracy.
+ */
 static Value *matmul_nbits(Import *in)
 {
     enum { X, WEIGHTS, SCALES, ZEROS, GROUPS, ADDEND };
-    enum { FLOAT32_LEVEL = 1 }; /* higher ones permit inputs of 16 bits or fewer */
     refuse_attr(in, "weight_prepacked");
     if (has_input(in, GROUPS))
         fail("the input g_idx is not supported");
@@ -281,9 +281,6 @@ static Value *matmul_nbits(Import *in)
     Value *weights =
         apply_operator(in, "DequantizeLinear", VALUES_OF(steps, reshape(input(in, SCALES), blocks), zeros));
     Value *y = apply_operator(in, "MatMul", VALUES_OF(input(in, X), move_axis(weights, 0, 1)));
-    Node *product = y->node->op == OP_RESHAPE ? y->node->arguments.at[0]->node : y->node;
-    product->attributes.coarse =
-        product->op == OP_MATMUL && attr_int(in, "accuracy_level", 0) > FLOAT32_LEVEL;
     return has_input(in, ADDEND) ? onto(ADD, y, input(in, ADDEND)) : y;
 }
 

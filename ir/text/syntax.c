@@ -26,7 +26,6 @@ const AttributeInfo attribute_infos[] = {
     {"descending", AS_FLAG, offsetof(Attributes, descending)},
     {"centred", AS_FLAG, offsetof(Attributes, centred)},
     {"conditional", AS_FLAG, offsetof(Attributes, conditional)},
-    {"coarse", AS_FLAG, offsetof(Attributes, coarse)},
     {"epsilon", AS_REAL, offsetof(Attributes, epsilon)},
     {"message", AS_STRING, offsetof(Attributes, message)},
     {NULL},

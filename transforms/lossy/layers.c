@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "support/text.h"
 #include "transforms/lossy/magnitudes.h"
@@ -27,7 +26,6 @@ void set_layer_weights(Node *layer, Expr *element)
     Field *right = &layer->fields.at[RIGHT];
     right->element =
         ex_at(element, shape_range(index_over(right->shape), batch_rank(layer), right->shape.rank));
-    layer->attributes.coarse = layer->op == OP_MATMUL && narrow_load(element);
     node_update(layer);
 }
 

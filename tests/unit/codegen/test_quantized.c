@@ -1,5 +1,4 @@
 /* Integer products, narrow weights and quantizations on the CPU. */
-#include "codegen/cpu/cpu.h"
 #include "tests/unit/codegen/quantized.h"
 
 enum { EVERY_DOT = NATIVE | BASELINE | FOREIGN_TILES | BYTE_TILES };
@@ -98,51 +97,24 @@ static void narrow_layers(void)
 TEST(few_rows_stream_their_narrow_weights)
 {
     CU_ASSERT_EQUAL(run_trials(narrow_layers, NATIVE | BASELINE | FOREIGN_TILES), 0);
-    CU_ASSERT_EQUAL(launches_of("matmul_coded_row"), 6);
+    CU_ASSERT_EQUAL(launches_of("matmul_stream"), 6);
 }
 
-static void add_coarse_matmul(const char *name, Value *x, Value *w)
+static void rows_that_are_rounded(void)
 {
-    Value *y = fused(matmul(x, w));
-    y->node->attributes.coarse = true;
-    expect(name, y, COARSE);
-}
-
-/* With a scale for each group of each row, or with one for all. */
-static Value *quantized_rows(DType dtype, Shape shape, int64_t group)
-{
-    Index at = index_over(shape);
-    Expr *scale = ex_number(F32, 0.01), *stored = element_of(bytes(dtype, shape));
-    if (group)
-        scale = ex_load(input(F32, shape_with(shape, 1, ex_ceildiv(shape.at[1], ex_index(group)))),
-                        shape_with(at, 1, ex_floordiv(at.at[1], ex_index(group))));
-    return map(shape, ex_dequantize((Quantized){stored, ex_integer(I32, 5), scale}));
-}
-
-static void rows_of_16_bits(void)
-{
-    static const DType types[] = {I8, U4, U2};
-    for (int i = 0; i < LENGTH(types); i++) {
-        Value *x = input(F32, TUPLE(extent(2), extent(pick(3, 20)), ex_index(203)));
-        add_coarse_matmul("a scale a column", x, dequantized(types[i], SIZES(203, 48 - i), 0, NO_TYPE));
-        add_coarse_matmul("groups", x, dequantized(types[i], SIZES(203, 75), 32, types[i]));
-        Value *rows = quantized_rows(i ? U8 : I8, TUPLE(extent(14), ex_index(150)), INT64_C(16) * i);
-        expect("both in blocks", fused(matmul(rows, dequantized(types[i], SIZES(150, 21), 32, types[i]))),
-               SUMMED);
-    }
+    narrow_layers();
     Value *largest = input_between(F32, TUPLE(extent(3), ex_index(1030)), 1, 1);
-    add_coarse_matmul("the largest sums", largest, cast(F32, numbers(U8, SIZES(1030, 9), 254, 255)));
+    expect("the largest sums", fused(matmul(largest, cast(F32, numbers(U8, SIZES(1030, 9), 254, 255)))),
+           SUMMED);
     static const float rows[3][32] = {{0}, {1, NAN}, {900, [16] = -3}};
-    add_coarse_matmul("special rows", fixed_input(F32, SIZES(3, 32), blob_view(rows, sizeof rows)),
-                      dequantized(I4, SIZES(32, 9), 16, NO_TYPE));
+    Value *special = fixed_input(F32, SIZES(3, 32), blob_view(rows, sizeof rows));
+    expect("special rows", fused(matmul(special, dequantized(I4, SIZES(32, 9), 16, NO_TYPE))), SUMMED);
 }
 
-TEST(quantized_or_coarse_rows_are_multiplied_as_integers)
+TEST(rounded_rows_lose_little)
 {
-    CU_ASSERT_EQUAL(run_trials(rows_of_16_bits, BASELINE | DYNAMIC_NATIVE | FOREIGN_TILES), 0);
-    CU_ASSERT_EQUAL(run_trials(rows_of_16_bits, NATIVE), 0);
-    if (cpu_named(NULL).lanes > 4)
-        CU_ASSERT_EQUAL(launches_of("matmul_coded"), 11);
+    CU_ASSERT_EQUAL(run_rounding_trials(rows_that_are_rounded, BASELINE | DYNAMIC_NATIVE), 0);
+    CU_ASSERT_EQUAL(launches_of("matmul_stream"), 8);
 }
 
 TEST(quantizations_round_ties_and_saturate)

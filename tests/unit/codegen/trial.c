@@ -66,6 +66,7 @@ static struct Trial {
 } trial;
 
 static int forced_candidate;
+static bool may_round_rows;
 
 bool on_cuda(void)
 {
@@ -259,7 +260,8 @@ static nnc_model *compile(void)
                               .tuned_kernels = tuned,
                               .reuse_memory = tuned,
                               .fast_convolution = tuned,
-                              .sparse_kernels = tuned};
+                              .sparse_kernels = tuned,
+                              .may_round_rows = may_round_rows};
     const char *path = temporary_file(NULL);
     Tunables tunables = find_tunables(trial.graph, &options);
     EACH (tunable, tunables)
@@ -317,7 +319,7 @@ static bool numbers_match(double got, double wanted, Match match, DType dtype, d
     double tolerance = dtype == F64        ? 1e-12
                        : is_storage(dtype) ? 1e-2
                        : match == CLOSE    ? 1e-6
-                       : match == COARSE   ? 1e-4
+                       : may_round_rows    ? 1e-4
                                            : 2e-5;
     return fabs(got - wanted) <= tolerance * (1 + (match == CLOSE ? fabs(wanted) : largest));
 }
@@ -429,6 +431,14 @@ uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candida
     CU_ASSERT_EQUAL(run_trials(add_cases, settings), 0);
     forced_candidate = 0;
     return trial.fingerprint;
+}
+
+int run_rounding_trials(void (*add_cases)(void), int settings)
+{
+    may_round_rows = true;
+    int refusals = run_trials(add_cases, settings);
+    may_round_rows = false;
+    return refusals;
 }
 
 int launches_of(const char *kernel)

@@ -27,7 +27,6 @@ typedef enum {
     EXACT,  /* the same numbers and signs of zero, but for flushed denormals */
     CLOSE,  /* each within a few ulp of itself or of 1 */
     SUMMED, /* within rounding errors of the largest element */
-    COARSE, /* likewise, if a factor was rounded to 16 bits */
 } Match;
 
 /* Whether NNC_TEST_TARGET makes the trials compile for CUDA. The baseline is then the oldest architecture. */
@@ -40,6 +39,9 @@ int run_trials(void (*add_cases)(void), int settings);
 /* The same with a candidate of -O3 wherever it applies. Returns a fingerprint of the last setting's kernels.
  */
 uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candidate);
+
+/* The same with `may_round_rows`, for which SUMMED then allows. */
+int run_rounding_trials(void (*add_cases)(void), int settings);
 
 /* At how many places the last setting's code may launch a kernel of this name. */
 int launches_of(const char *kernel);

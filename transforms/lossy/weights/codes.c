@@ -1,65 +1,35 @@
-/* Rounding. A job takes a strip of neighbouring columns, which are the lanes of every inner loop. */
+/* Evenly spaced codes: each group of a column has the numbers (code - zero) * scale. */
 #include "transforms/lossy/weights/codes.h"
 
 #include <float.h>
-#include <math.h>
-#include <string.h>
 
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/quantized.h"
 #include "support/parallel.h"
+#include "transforms/lossy/weights/rounding.h"
 
-enum { LANES = 16, LARGEST_BYTE = 127, LARGEST_NIBBLE = 15 };
-
-#define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
-
-typedef struct {
-    float at[LANES];
-} Lanes;
-
-/* For each lane, the numbers (code - zero) * scale with codes from `low` to `high`. */
-typedef struct {
-    Lanes scale, zero;
-    float low, high;
-} Grid;
+enum { LARGEST_BYTE = 127, LARGEST_NIBBLE = 15 };
 
 typedef struct {
     Matrix weights;
-    int64_t group;
-    const float *importance;
-    uint8_t *codes, *zeros;
+    int64_t channels, group; /* row k is of channel k % channels */
+    float low, high;         /* of the codes */
+    float *importance;       /* of each row */
+    uint8_t *codes, *zeros;  /* there may be no zeros */
     float *scales;
-} Rounder;
+} Grids;
 
 /* One group of a strip. */
 typedef struct {
-    const Rounder *of;
-    int64_t first_row, first_column;
-    int width;
+    const Grids *of;
+    int64_t first, end; /* channels */
+    Columns columns;
 } Block;
 
-static Block block_at(const Rounder *rounder, int strip, int64_t first_row)
-{
-    int64_t first = (int64_t)strip * LANES, rest = rounder->weights.columns - first;
-    return (Block){rounder, first_row, first, rest < LANES ? (int)rest : LANES};
-}
-
-static int64_t position_of(Block block, int64_t row)
-{
-    return (block.first_row + row) * block.of->weights.columns + block.first_column;
-}
-
-static inline Lanes row_of(Block block, int64_t row)
-{
-    const float *source = block.of->weights.at + position_of(block, row);
-    Lanes lanes = {0};
-    if (block.width == LANES)
-        memcpy(&lanes, source, sizeof lanes);
-    else
-        memcpy(&lanes, source, (size_t)block.width * sizeof(float));
-    return lanes;
-}
+typedef struct {
+    Lanes scale, zero;
+} Grid;
 
 static inline float least(float a, float b)
 {
@@ -71,14 +41,37 @@ static inline float most(float a, float b)
     return a > b ? a : b;
 }
 
+static Block block_at(const Grids *grids, int strip, int64_t first)
+{
+    int64_t end = first + grids->group;
+    return (Block){grids, first, end < grids->channels ? end : grids->channels,
+                   strip_of(grids->weights, strip)};
+}
+
+/* From the block's last channel, this goes on to its first one in the next tap. */
+static inline int64_t next_row(Block block, int64_t row)
+{
+    bool last = row % block.of->channels == block.end - 1;
+    return row + 1 + (last ? block.of->channels - (block.end - block.first) : 0);
+}
+
+static inline Lanes weights_at(Block block, int64_t row)
+{
+    return load_lanes(block.of->weights.at + row * block.of->weights.columns, block.columns);
+}
+
+static int64_t grid_position(const Grids *grids, int64_t row, Columns columns)
+{
+    return row % grids->channels / grids->group * grids->weights.columns + columns.first;
+}
+
 /* It includes zero. */
 static void find_range(Block block, Lanes *low, Lanes *high)
 {
     Lanes lowest = {0}, highest = {0};
-    for (int64_t row = 0; row < block.of->group; row++) {
-        Lanes x = row_of(block, row);
-        EACH_LANE(i)
-        {
+    for (int64_t row = block.first; row < block.of->weights.rows; row = next_row(block, row)) {
+        Lanes x = weights_at(block, row);
+        for (int i = 0; i < STRIP_LANES; i++) {
             lowest.at[i] = least(lowest.at[i], x.at[i]);
             highest.at[i] = most(highest.at[i], x.at[i]);
         }
@@ -90,58 +83,55 @@ static void find_range(Block block, Lanes *low, Lanes *high)
 /* A smaller scale could be flushed to zero at run time. */
 static float scale_for(float range, int steps)
 {
-    return range == 0 ? 1 : most(range / (float)steps, FLT_MIN);
+    return most(range / (float)steps, FLT_MIN);
 }
 
-static void store_codes(Block block, Grid grid)
+static Lanes encode_on_grid(const void *encoding, int64_t row, Columns columns, Lanes wanted)
 {
-    const Rounder *rounder = block.of;
-    for (int64_t row = 0; row < rounder->group; row++) {
-        Lanes x = row_of(block, row);
-        uint8_t codes[LANES] = {0};
-        EACH_LANE(i)
-        codes[i] = (uint8_t)(int)least(most(nearest(x.at[i] / grid.scale.at[i]) + grid.zero.at[i], grid.low),
-                                       grid.high);
-        memcpy(rounder->codes + position_of(block, row), codes, (size_t)block.width);
+    const Grids *grids = encoding;
+    int64_t position = grid_position(grids, row, columns);
+    Lanes scale = load_lanes(grids->scales + position - columns.first, columns), zero = {0}, rounded;
+    for (int i = 0; grids->zeros && i < columns.width; i++)
+        zero.at[i] = grids->zeros[position + i];
+    uint8_t codes[STRIP_LANES];
+    for (int i = 0; i < STRIP_LANES; i++) {
+        float steps = nearest(wanted.at[i] / most(scale.at[i], FLT_MIN));
+        float code = least(most(steps + zero.at[i], grids->low), grids->high);
+        codes[i] = (uint8_t)(int)code;
+        rounded.at[i] = (code - zero.at[i]) * scale.at[i];
     }
-    int64_t first = block.first_row / rounder->group * rounder->weights.columns + block.first_column;
-    for (int i = 0; i < block.width; i++) {
-        rounder->scales[first + i] = grid.scale.at[i];
-        if (rounder->zeros)
-            rounder->zeros[first + i] = (uint8_t)grid.zero.at[i];
-    }
+    memcpy(grids->codes + row * grids->weights.columns + columns.first, codes, (size_t)columns.width);
+    return rounded;
 }
 
-static int strip_count(Matrix weights)
-{
-    return (int)((weights.columns + LANES - 1) / LANES);
-}
+/* Bytes. */
 
-/* By column. */
-
-static void round_columns(void *rounder, int strip)
+static void scale_columns(void *grids, int strip)
 {
-    Block block = block_at(rounder, strip, 0);
-    Grid grid = {.low = -LARGEST_BYTE, .high = LARGEST_BYTE};
+    Block block = block_at(grids, strip, 0);
     Lanes low, high;
     find_range(block, &low, &high);
-    EACH_LANE(i)
-    grid.scale.at[i] = scale_for(most(-low.at[i], high.at[i]), LARGEST_BYTE);
-    store_codes(block, grid);
+    for (int i = 0; i < block.columns.width; i++)
+        block.of->scales[block.columns.first + i] = scale_for(most(-low.at[i], high.at[i]), LARGEST_BYTE);
+}
+
+Encoded encode_as_bytes(Matrix weights, Shape shape, Inputs inputs)
+{
+    Grids grids = {weights, weights.rows, weights.rows, -LARGEST_BYTE, LARGEST_BYTE};
+    Value *codes = blank_constant(I8, shape, (void *)&grids.codes);
+    Value *scales = blank_constant(F32, TUPLE(shape_last(shape)), (void *)&grids.scales);
+    run_in_parallel(scale_columns, &grids, strip_count(weights));
+    Index index = index_over(shape);
+    Quantized x = {ex_load(codes, index), ex_integer(I32, 0), ex_load(scales, TUPLE(shape_last(index)))};
+    return (Encoded){ex_dequantize(x), round_weights(weights, inputs, encode_on_grid, &grids)};
 }
 
 Expr *round_by_column(Matrix weights, Shape shape)
 {
-    Rounder rounder = {weights, weights.rows};
-    Value *codes = blank_constant(I8, shape, (void *)&rounder.codes);
-    Value *scales = blank_constant(F32, TUPLE(shape_last(shape)), (void *)&rounder.scales);
-    run_in_parallel(round_columns, &rounder, strip_count(weights));
-    Index index = index_over(shape);
-    return ex_dequantize(
-        (Quantized){ex_load(codes, index), ex_integer(I32, 0), ex_load(scales, TUPLE(shape_last(index)))});
+    return encode_as_bytes(weights, shape, unknown_inputs(weights.rows)).element;
 }
 
-/* In groups. */
+/* Nibbles. */
 
 /* The parts of a group's range that are tried. Clipping the largest weights gives the rest finer steps. */
 static const float PARTS[] = {1.06F, 1.03F, 1.0F, 0.97F, 0.94F, 0.91F, 0.88F, 0.84F, 0.8F};
@@ -161,17 +151,15 @@ static float with_half_precision(float scale)
 static Lanes fit_scales(Block block, Grid *grid, Lanes unit)
 {
     Lanes inverse, low, high, squares = {0}, products = {0}, code_squares = {0};
-    EACH_LANE(i)
-    {
+    for (int i = 0; i < STRIP_LANES; i++) {
         inverse.at[i] = 1 / grid->scale.at[i];
-        low.at[i] = grid->low - grid->zero.at[i];
-        high.at[i] = grid->high - grid->zero.at[i];
+        low.at[i] = -grid->zero.at[i];
+        high.at[i] = LARGEST_NIBBLE - grid->zero.at[i];
     }
-    for (int64_t row = 0; row < block.of->group; row++) {
-        Lanes x = row_of(block, row);
-        float importance = block.of->importance[block.first_row + row];
-        EACH_LANE(i)
-        {
+    for (int64_t row = block.first; row < block.of->weights.rows; row = next_row(block, row)) {
+        Lanes x = weights_at(block, row);
+        float importance = block.of->importance[row];
+        for (int i = 0; i < STRIP_LANES; i++) {
             float steps = x.at[i] * inverse.at[i];
             float code = least(most(nearest(steps), low.at[i]), high.at[i]), miss = steps - code;
             squares.at[i] += importance * miss * miss;
@@ -179,8 +167,7 @@ static Lanes fit_scales(Block block, Grid *grid, Lanes unit)
             code_squares.at[i] += importance * code * code;
         }
     }
-    EACH_LANE(i)
-    {
+    for (int i = 0; i < STRIP_LANES; i++) {
         float growth = least(most(products.at[i] / most(code_squares.at[i], FLT_MIN), -0.5F), 0.5F);
         float step = grid->scale.at[i] / unit.at[i];
         squares.at[i] = (squares.at[i] - growth * products.at[i]) * step * step;
@@ -191,36 +178,39 @@ static Lanes fit_scales(Block block, Grid *grid, Lanes unit)
 
 static Grid best_grid(Block block)
 {
-    Grid best = {.high = LARGEST_NIBBLE}, grid = best;
+    Grid best = {0}, grid;
     Lanes low, high, unit, least_error = {0};
     find_range(block, &low, &high);
-    EACH_LANE(i)
-    unit.at[i] = scale_for(high.at[i] - low.at[i], LARGEST_NIBBLE);
+    for (int i = 0; i < STRIP_LANES; i++) {
+        float range = high.at[i] - low.at[i];
+        unit.at[i] = range == 0 ? 1 : scale_for(range, LARGEST_NIBBLE); /* which an F16 can hold */
+        best.zero.at[i] = grid.zero.at[i] = nearest(-low.at[i] / unit.at[i]);
+    }
     for (int trial = 0; trial < LENGTH(PARTS); trial++) {
-        EACH_LANE(i)
-        {
+        for (int i = 0; i < STRIP_LANES; i++)
             grid.scale.at[i] = unit.at[i] * PARTS[trial];
-            grid.zero.at[i] = nearest(-low.at[i] / unit.at[i]);
-        }
         Lanes error = fit_scales(block, &grid, unit);
-        EACH_LANE(i)
-        {
-            if (trial > 0 && error.at[i] >= least_error.at[i])
-                continue;
-            least_error.at[i] = error.at[i];
-            best.scale.at[i] = grid.scale.at[i];
-            best.zero.at[i] = grid.zero.at[i];
+        for (int i = 0; i < STRIP_LANES; i++) {
+            if (trial == 0 || error.at[i] < least_error.at[i]) {
+                least_error.at[i] = error.at[i];
+                best.scale.at[i] = grid.scale.at[i];
+            }
         }
     }
     return best;
 }
 
-static void round_groups(void *context, int strip)
+static void scale_groups(void *context, int strip)
 {
-    const Rounder *rounder = context;
-    for (int64_t row = 0; row < rounder->weights.rows; row += rounder->group) {
-        Block block = block_at(rounder, strip, row);
-        store_codes(block, best_grid(block));
+    const Grids *grids = context;
+    for (int64_t first = 0; first < grids->channels; first += grids->group) {
+        Block block = block_at(grids, strip, first);
+        Grid grid = best_grid(block);
+        int64_t position = grid_position(grids, first, block.columns);
+        for (int i = 0; i < block.columns.width; i++) {
+            grids->scales[position + i] = grid.scale.at[i];
+            grids->zeros[position + i] = (uint8_t)grid.zero.at[i];
+        }
     }
 }
 
@@ -229,7 +219,7 @@ static Value *smallest_form(Value *scales)
 {
     Blob *data = scales->node->attributes.data;
     const float *scale = data->data;
-    for (int64_t i = 0; i < static_count(scales->shape); i++)
+    for (int64_t i = 0, count = static_count(scales->shape); i < count; i++)
         if (scale[i] < 0x1p-14F || scale[i] >= 0x1p16F)
             return scales;
     Value *narrow = evaluate_node(cast(F16, scales)->node);
@@ -237,17 +227,20 @@ static Value *smallest_form(Value *scales)
     return narrow;
 }
 
-Expr *round_in_groups(Matrix weights, Shape shape, int group, const float *importance)
+Encoded encode_as_nibbles(Matrix weights, Shape shape, Inputs inputs)
 {
-    int axis = shape.rank - 2;
     Index index = index_over(shape);
-    Index in_groups = shape_with(index, axis, ex_floordiv(index.at[axis], ex_index(group)));
-    Shape groups = shape_with(shape, axis, ex_index(shape.at[axis]->low / group));
-    Rounder rounder = {weights, group, importance};
-    Value *codes = blank_constant(U4, shape, (void *)&rounder.codes);
-    Value *zeros = blank_constant(U4, groups, (void *)&rounder.zeros);
-    Value *scales = blank_constant(F32, groups, (void *)&rounder.scales);
-    run_in_parallel(round_groups, &rounder, strip_count(weights));
-    return ex_dequantize((Quantized){ex_load(codes, index), ex_cast(I32, ex_load(zeros, in_groups)),
-                                     ex_cast(F32, ex_load(smallest_form(scales), in_groups))});
+    Expr *channels = shape.at[shape.rank - 2], *group = ex_index(GROUP_CHANNELS);
+    Shape groups = TUPLE(ex_ceildiv(channels, group), shape_last(shape));
+    Grids grids = {weights, channels->low,  GROUP_CHANNELS,
+                   0,       LARGEST_NIBBLE, importance_of(inputs, weights.rows)};
+    Value *codes = blank_constant(U4, shape, (void *)&grids.codes);
+    Value *zeros = blank_constant(U4, groups, (void *)&grids.zeros);
+    Value *scales = blank_constant(F32, groups, (void *)&grids.scales);
+    run_in_parallel(scale_groups, &grids, strip_count(weights));
+    double *lost = round_weights(weights, inputs, encode_on_grid, &grids);
+    Index in_groups = TUPLE(ex_floordiv(index.at[shape.rank - 2], group), shape_last(index));
+    Quantized x = {ex_load(codes, index), ex_cast(I32, ex_load(zeros, in_groups)),
+                   ex_cast(F32, ex_load(smallest_form(scales), in_groups))};
+    return (Encoded){ex_dequantize(x), lost};
 }

@@ -1,77 +1,101 @@
-/* --quantize int8-weights and int4-weights. */
+/* --quantize int8-weights and int4-weights, and --share-weights: weights become codes, and activations stay
+ * as they are. */
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
-#include "transforms/lossy/layers.h"
+#include "transforms/lossy/prune/parameters.h"
+#include "transforms/lossy/weights/balance.h"
 #include "transforms/lossy/weights/codes.h"
+#include "transforms/lossy/weights/tables.h"
 #include "transforms/passes.h"
 
 enum { FEWEST_WEIGHTS = 1 << 10, FEWEST_ROWS = 16 };
 
-/* In order of preference. */
-static const int GROUPS[] = {32, 40, 48, 24, 56, 16};
+/* An embedding table does not follow its output matrix below this. */
+enum { FEWEST_TABLE_BITS = 4 };
 
 typedef struct {
     const Lossy *how;
-    Table layers;
+    Table layers, drawn;
+    Tables tables;
 } Narrowing;
 
 static bool is_worth_narrowing(const Node *layer)
 {
-    Field weights = layer_weights(layer);
-    const Expr *stored = narrow_load(weights.element);
-    int64_t count = static_count(weights.shape);
-    bool depthwise = layer->op == OP_CONV && layer->attributes.groups > 1 &&
-                     is_number(weights.shape.at[weights.shape.rank - 2], 1);
-    return !depthwise && count >= FEWEST_WEIGHTS && count / shape_last(weights.shape)->low >= FEWEST_ROWS &&
+    const Expr *stored = narrow_load(layer_weights(layer).element);
+    int64_t rows = tap_count(layer) * input_width(layer);
+    bool depthwise = is_grouped(layer) && input_width(layer) == 1;
+    return !depthwise && rows >= FEWEST_ROWS && rows * output_width(layer) >= FEWEST_WEIGHTS &&
            !(stored && dtype_bytes(stored->dtype) == 1);
 }
 
-static int group_for(Shape shape)
+/* A layer with few channels, such as the first on an image, is small and sensitive. */
+static int bits_for(const Node *layer, const Lossy *how)
 {
-    for (int i = 0; i < LENGTH(GROUPS); i++)
-        if (shape.at[shape.rank - 2]->low % GROUPS[i] == 0)
-            return GROUPS[i];
-    return 0;
+    if (how->shared_bits)
+        return how->shared_bits;
+    return how->mode == INT4_WEIGHTS && input_width(layer) >= GROUP_CHANNELS ? 4 : 8;
 }
 
-static Expr *round_weights(Matrix weights, Shape shape, QuantizeMode mode)
+static Encoded encode(const Node *layer, Matrix weights, Inputs inputs, const Lossy *how)
 {
-    int group = mode == INT4_WEIGHTS ? group_for(shape) : 0;
-    if (!group)
-        return round_by_column(weights, shape);
-    float *importance = NEW_ARRAY(float, weights.rows);
-    for (int64_t row = 0; row < weights.rows; row++)
-        importance[row] = 1;
-    return round_in_groups(weights, shape, group, importance);
+    Shape shape = layer_weights(layer).shape;
+    if (how->shared_bits)
+        return encode_with_codebook(weights, shape, inputs, how->shared_bits);
+    return bits_for(layer, how) == 4 ? encode_as_nibbles(weights, shape, inputs)
+                                     : encode_as_bytes(weights, shape, inputs);
+}
+
+/* The mean input meets the same errors in every run, so their sum is known and can be made up. */
+static void correct_bias(Node *layer, double *lost)
+{
+    int64_t columns = output_width(layer), first = 0;
+    while (first < columns && lost[first] == 0)
+        first++;
+    if (first < columns)
+        add_to_sum(layer, (Reals){lost, 1, columns, columns, 1});
+}
+
+static Value *encoded_layer(Narrowing *narrowing, const Node *original, Matrix weights, Inputs inputs)
+{
+    Node *layer = node_copy(original);
+    Balance balance = narrowing->how->shared_bits ? (Balance){0} : balance_layer(layer, weights, inputs);
+    Encoded encoded = encode(layer, weights, inputs, narrowing->how);
+    Field old = layer_weights(layer);
+    if (bits_for(layer, narrowing->how) >= FEWEST_TABLE_BITS)
+        tie_table(&narrowing->tables, old, unbalanced(balance, (Field){old.shape, encoded.element}));
+    set_layer_weights(layer, encoded.element);
+    correct_bias(layer, encoded.lost);
+    return node_finish(layer);
 }
 
 static Value *narrow_layer(Node *node, void *context)
 {
-    const Narrowing *narrowing = context;
+    Narrowing *narrowing = context;
     if (!table_get(&narrowing->layers, node))
         return NULL;
-    Field field = layer_weights(node);
-    Matrix weights = matrix_of(field);
-    Expr *element =
-        can_be_rounded(weights) ? round_weights(weights, field.shape, narrowing->how->mode) : NULL;
+    Matrix weights = matrix_of(layer_weights(node));
+    Inputs inputs = layer_inputs(&narrowing->drawn, node);
+    Value *result = can_be_rounded(weights) ? encoded_layer(narrowing, node, weights, inputs) : NULL;
+    release_inputs(inputs);
     blob_release(weights.storage);
-    if (!element)
-        return NULL;
-    Node *narrow = node_copy(node);
-    set_layer_weights(narrow, element);
-    return node_finish(narrow);
+    return result;
 }
 
 bool narrow_weights(Graph *graph, const Lossy *how)
 {
-    if (how->mode != INT8_WEIGHTS && how->mode != INT4_WEIGHTS)
+    if (how->mode != INT8_WEIGHTS && how->mode != INT4_WEIGHTS && !how->shared_bits)
         return false;
-    shrink_tables(graph, how);
-    Narrowing narrowing = {how};
-    Layers layers = find_layers(graph, how);
-    EACH (layer, layers)
-        if (!layer.kept && is_worth_narrowing(layer.node))
-            table_put(&narrowing.layers, layer.node, layer.node);
+    remove_dead_nodes(graph);
+    Narrowing narrowing = {how, .tables = find_tables(graph, how)};
+    Layers all = find_layers(graph, how), chosen = {0};
+    EACH (layer, all) {
+        if (layer.kept || !is_worth_narrowing(layer.node))
+            continue;
+        table_put(&narrowing.layers, layer.node, layer.node);
+        PUSH(chosen, layer);
+    }
+    narrowing.drawn = draw_inputs(graph, chosen, how->probe);
     rewrite_weights(graph, narrow_layer, &narrowing);
+    encode_tables(graph, &narrowing.tables);
     return true;
 }

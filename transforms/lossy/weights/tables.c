@@ -1,21 +1,16 @@
-/* Embedding tables in 8 bits. A lookup reads one row, so each row has its own scale. The tables are those
- * that could be stored in 16 bits: they feed a product, and no index, angle or mask. */
+#include "transforms/lossy/weights/tables.h"
+
 #include <float.h>
 #include <math.h>
 
 #include "ir/quantized.h"
+#include "ir/rewrite.h"
 #include "transforms/lossy/layers.h"
 #include "transforms/lossy/magnitudes.h"
-#include "transforms/lossy/precision.h"
-#include "transforms/lossy/weights/codes.h"
+#include "transforms/lossy/weights/matrix.h"
 #include "transforms/walk.h"
 
 enum { SMALLEST_TABLE = 1 << 12, LARGEST_CODE = 127 };
-
-typedef struct {
-    Precision precision;
-    Table elements; /* by table: what stands for it now */
-} Shrinking;
 
 static float round_row(const float *row, int64_t width, int8_t *codes)
 {
@@ -43,7 +38,6 @@ static Expr *round_by_row(Matrix table, Shape shape)
 
 static Expr *shrunk(Value *table)
 {
-    *cursor() = (Cursor){table->node->region, table->node->origin};
     Field field = field_of(table);
     Matrix numbers = matrix_of(field);
     Expr *element = can_be_rounded(numbers) ? round_by_row(numbers, field.shape) : field.element;
@@ -51,29 +45,55 @@ static Expr *shrunk(Value *table)
     return element;
 }
 
-static Expr *shrink_lookup(Expr *load, void *context)
+static Expr *encode_lookup(Expr *load, void *context)
 {
-    Shrinking *shrinking = context;
+    Tables *tables = context;
     Value *table = load->tensor;
-    if (!is_lookup(load) || !table_get(&shrinking->precision.narrow, table) ||
+    if (!is_lookup(load) || !table_get(&tables->precision.narrow, table) ||
         static_count(table->shape) < SMALLEST_TABLE)
         return load;
-    if (!table_get(&shrinking->elements, table))
-        table_put(&shrinking->elements, table, shrunk(table));
-    return ex_at(table_get(&shrinking->elements, table), load_index(load));
+    *cursor() = (Cursor){table->node->region, table->node->origin};
+    if (!table_get(&tables->elements, table))
+        table_put(&tables->elements, table, shrunk(table));
+    return ex_at(table_get(&tables->elements, table), load_index(load));
 }
 
-static void shrink_lookups(Node *node, void *shrinking)
+static void encode_lookups(Node *node, void *tables)
 {
-    rewrite_loads(node, shrink_lookup, shrinking);
+    rewrite_loads(node, encode_lookup, tables);
     node_update(node);
+}
+
+Tables find_tables(const Graph *graph, const Lossy *how)
+{
+    return (Tables){choose_precision(graph, how)};
+}
+
+void tie_table(Tables *tables, Field weights, Expr *encoded)
+{
+    Expr *load = weights.element;
+    if (load->op != LOAD || load->count != 2 || weights.shape.rank != 2)
+        return;
+    Shape shape = TUPLE(weights.shape.at[1], weights.shape.at[0]);
+    Index index = index_over(shape), swapped = TUPLE(index.at[1], index.at[0]);
+    if (!same_shape(shape, load->tensor->shape) || field_at(weights, swapped) != ex_load(load->tensor, index))
+        return;
+    table_put(&tables->elements, load->tensor, ex_at(encoded, swapped));
+    PUSH(tables->tied, encoded);
+}
+
+void encode_tables(Graph *graph, Tables *tables)
+{
+    EACH (element, tables->tied)
+        hoist_constants(graph, element);
+    Cursor saved = *cursor();
+    walk_forwards(graph->body, encode_lookups, tables);
+    *cursor() = saved;
+    place_new_operands(graph);
 }
 
 void shrink_tables(Graph *graph, const Lossy *how)
 {
-    Shrinking shrinking = {choose_precision(graph, how)};
-    Cursor saved = *cursor();
-    walk_forwards(graph->body, shrink_lookups, &shrinking);
-    *cursor() = saved;
-    place_new_operands(graph);
+    Tables tables = find_tables(graph, how);
+    encode_tables(graph, &tables);
 }
