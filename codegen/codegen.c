@@ -85,6 +85,8 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
     Table weights = note_matmul_weights(graph);
     Backend backend = options->cuda ? prepare_for_cuda(graph, &device) : prepare_for_cpu(graph, &target);
     look_up_in_packed_weights(graph, &weights);
+    if (options->cuda && options->tuned_kernels)
+        pack_bits(graph);
     backend.reuse_memory = options->reuse_memory;
     Program *program = build_program(graph, &backend);
     program->manifest.build = options->build;

@@ -93,6 +93,21 @@ bool is_constant_within(Field field, int64_t low, int64_t high)
     return can_evaluate(all->node) && *(const uint8_t *)evaluate_node(all->node)->node->attributes.data->data;
 }
 
+int bits_in_use(Field weights, Expr *codes)
+{
+    int bits = dtype_info(codes->dtype)->bits;
+    Exprs loads = ex_find(weights.element, LOAD);
+    EACH (book, loads) {
+        int fewer = 1;
+        while (fewer < bits && 1 << fewer < static_count(book->tensor->shape))
+            fewer++;
+        if (book != codes && depends_on(book, codes) && is_integer(codes->dtype) && fewer < bits &&
+            is_constant_within((Field){weights.shape, ex_cast(I32, codes)}, 0, (1 << fewer) - 1))
+            return fewer;
+    }
+    return bits;
+}
+
 bool only_drops_nan(Expr *weight)
 {
     return weight == ex_select(ex_eq(ex_acc(F32), ex_acc(F32)), ex_acc(F32), ex_number(F32, 0));

@@ -34,6 +34,9 @@ bool is_centred_factor(const Node *product, int factor, Quantized *x);
 /* Whether the field is made of constants, and all its elements lie within these bounds. */
 bool is_constant_within(Field field, int64_t low, int64_t high);
 
+/* Of the codes that these weights load. Those of a small codebook leave their top bits unused. */
+int bits_in_use(Field weights, Expr *codes);
+
 /* Exporters replace the NaN weights of a wholly masked row with 0. A row has none or only such weights. */
 bool only_drops_nan(Expr *weight);
 

@@ -112,23 +112,6 @@ static Expr *unpack_code(const Packing *p, Field words, int bits)
     return ex_and(ex_binary(SHR, word, shift), ex_integer(U32, UINT32_MAX >> (WORD_BITS - bits)));
 }
 
-/* Unsigned codes may leave their top bits unused, as those of a small codebook do. */
-static int bits_in_use(const Packing *p)
-{
-    DType dtype = p->codes->dtype;
-    int bits = dtype_info(dtype)->bits;
-    Exprs loads = ex_find(p->weights.element, LOAD);
-    EACH (book, loads) {
-        int fewer = 1;
-        while (fewer < bits && 1 << fewer < static_count(book->tensor->shape))
-            fewer++;
-        if (book != p->codes && !is_parameter(p, book) && is_integer(dtype) && fewer < bits &&
-            is_constant_within((Field){p->weights.shape, ex_cast(I32, p->codes)}, 0, (1 << fewer) - 1))
-            return fewer;
-    }
-    return bits;
-}
-
 static Expr *pack_any(const Packing *p)
 {
     DType dtype = p->codes->dtype;
@@ -136,7 +119,7 @@ static Expr *pack_any(const Packing *p)
     if (dtype_bytes(dtype) == 2) {
         packed = as_panels((Field){p->weights.shape, p->codes}, 0, p->groups, p->width).element;
     } else {
-        int bits = bits_in_use(p);
+        int bits = bits_in_use(p->weights, p->codes);
         Expr *code = unpack_code(p, pack_codes(p, ex_cast(U32, ex_bitcast(U8, p->codes)), bits), bits);
         packed = ex_bitcast(dtype, ex_cast(U8, code));
     }

@@ -1,6 +1,6 @@
 /* In the graph an element narrower than a byte takes a whole one. In an artifact such constants are U32
  * words, which hold the elements in the same order, low bits first. */
-#include "codegen/cuda/kernels.h"
+#include "codegen/cuda/select.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 

@@ -38,9 +38,6 @@ Kernels cuda_product(const Node *node, const CudaTarget *target);
 bool has_codes(const Node *prepared);              /* for narrow float weights */
 DType byte_type(const Node *prepared, int factor); /* of an I32 product */
 
-/* bits.c. Makes the nodes that compute load constants narrower than a byte from words. */
-void pack_bits(Graph *graph);
-
 /* depthwise.c */
 bool suits_cuda_depthwise(const Node *node);
 Kernel *cuda_depthwise(const Node *node);

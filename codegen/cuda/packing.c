@@ -59,10 +59,10 @@ static Expr *decode_in_place(Expr *e, void *unused)
 }
 
 /* Those of a vector, or of a smaller group. */
-static int codes_at_once(Field weights, Expr *codes)
+static int codes_at_once(Field weights, Expr *codes, DType stored)
 {
     enum { FEWEST = 8 };
-    int most = VECTOR_BYTES * CHAR_BIT / dtype_info(codes->dtype)->bits;
+    int most = VECTOR_BYTES * CHAR_BIT / dtype_info(stored)->bits;
     Expr *parameters = ex_replace(inside_padding(weights.element), codes, ex_acc(codes->dtype));
     int64_t group = group_size(parameters, index_over(weights.shape).at[weights.shape.rank - 2]);
     int count = most;
@@ -71,13 +71,23 @@ static int codes_at_once(Field weights, Expr *codes)
     return count < FEWEST ? most : count;
 }
 
+/* For weights that have codes. Those of a small codebook arrive as whole bytes. */
+static DType narrowest_type(Field weights)
+{
+    Expr *codes = narrow_load(inside_padding(weights.element));
+    int bits = ex_uses(weights.element, GUARD) ? CHAR_BIT : bits_in_use(weights, codes);
+    return bits > 4 || bits == dtype_info(codes->dtype)->bits ? codes->dtype : bits > 2 ? U4 : U2;
+}
+
 /* The codes move, while their scales and zero points stay where they are. */
-static void pack_codes(Node *product, Expr *codes)
+static void pack_codes(Node *product, Expr *codes, DType stored)
 {
     Field *weights = &product->fields.at[RIGHT];
-    product->attributes.algorithm = codes_at_once(*weights, codes);
-    Field padded = {weights->shape, in_padding_of(weights->element, codes, ex_number(codes->dtype, 0))};
-    Expr *element = ex_replace(weights->element, codes, with_depth_last(padded, batch_rank_of(product)));
+    product->attributes.algorithm = codes_at_once(*weights, codes, stored);
+    Field padded = {weights->shape,
+                    in_padding_of(weights->element, ex_cast(stored, codes), ex_number(stored, 0))};
+    Expr *moved = ex_cast(codes->dtype, with_depth_last(padded, batch_rank_of(product)));
+    Expr *element = ex_replace(weights->element, codes, moved);
     weights->element = ex_rewrite(element, OP_BIT(CAST), decode_in_place, NULL);
 }
 
@@ -180,7 +190,7 @@ Value *prepare_cuda_product(const Node *node, const CudaTarget *target)
         pack_pixels(copy, target);
     Expr *codes = in_integers ? NULL : codes_of(copy->fields.at[RIGHT]);
     if (codes)
-        pack_codes(copy, codes);
+        pack_codes(copy, codes, narrowest_type(node->fields.at[RIGHT]));
     else
         pack_weights(copy);
     return node_finish(copy);

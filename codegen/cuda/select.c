@@ -80,7 +80,5 @@ static Kernels cuda_kernels(const Node *node, const void *context)
 Backend prepare_for_cuda(Graph *graph, const CudaTarget *target)
 {
     rewrite_weights(graph, prepare_node, (void *)target);
-    if (target->tuned)
-        pack_bits(graph);
     return (Backend){cuda_kernels, cuda_check, target, .on_device = true};
 }

@@ -11,4 +11,8 @@ Backend prepare_for_cuda(Graph *graph, const CudaTarget *target);
 /* Whether a candidate of -O3 can make a difference to the node, which is not prepared yet. */
 bool cuda_candidate_applies(int candidate, const Node *node, const CudaTarget *target);
 
+/* bits.c. Makes the nodes that compute load constants narrower than a byte from words. It comes last, since
+ * no other step could recognise those loads. */
+void pack_bits(Graph *graph);
+
 #endif
