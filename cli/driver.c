@@ -36,8 +36,10 @@ CodegenOptions codegen_options(const CompileOptions *options)
 void suit_passes_to_target(CompileOptions *options)
 {
     PipelineOptions *pipeline = &options->pipeline;
+    pipeline->lossy.word_cost = 1;
     if (!options->cuda) {
         Cpu cpu = cpu_named(options->cpu);
+        pipeline->lossy.word_cost = byte_word_cost(&cpu);
         /* A processor computes in float32 anyway, so rounding would cost time and accuracy. */
         turn_off_by_default(pipeline, "half-activations");
         if (!integer_products_pay(&cpu))

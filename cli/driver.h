@@ -19,11 +19,12 @@ typedef LIST(Limit) Limits;
 typedef struct {
     ImportOptions import;
     PipelineOptions pipeline;
-    Strings calibrate, validate; /* DATA */
-    Limits limits;               /* of --max-error */
-    const char *preset;          /* or NULL */
-    const char *preset_flags;    /* what it has added to the rest */
-    const char *cpu;             /* NULL for native */
+    Strings calibrate, validate;                     /* DATA */
+    const char *load_calibration, *save_calibration; /* files, or NULL */
+    Limits limits;                                   /* of --max-error */
+    const char *preset;                              /* or NULL */
+    const char *preset_flags;                        /* what it has added to the rest */
+    const char *cpu;                                 /* NULL for native */
     bool cuda, tf32, compress;
     const char *architectures; /* NULL for the default */
     const char *flags;         /* the options as they were given */

@@ -206,6 +206,19 @@ static void set_quantize(const Option *option, const char *value, void *field)
     bad_value(option, value, "fp16|bf16|int8|int8-dynamic|int8-weights|int4-weights");
 }
 
+static void set_ranges(const Option *option, const char *value, void *field)
+{
+    static const char *const methods[] = {
+        [LEAST_ERROR] = "least-error", [PERCENTILE] = "percentile", [MINMAX] = "min-max"};
+    for (int method = 0; method < LENGTH(methods); method++) {
+        if (strcmp(value, methods[method]) == 0) {
+            *(RangeMethod *)field = method;
+            return;
+        }
+    }
+    bad_value(option, value, "least-error|percentile|min-max");
+}
+
 static void set_fraction(const Option *option, const char *value, void *field)
 {
     char *end;
@@ -258,6 +271,8 @@ static void add_limit(const Option *option, const char *value, void *field)
 static const Option table[] = {
     {"-o", "FILE", COMPILE, set_text, AT(output), "Where to write, or - (default: MODEL.so; for text, -)"},
     {"--emit", "so|ir|llvm|asm|cuda|dot", COMPILE, set_emit, AT(compile), "What to write (default: so, an artifact)"},
+    {"--save-calibration", "FILE", COMPILE, set_text, AT(compile.save_calibration),
+     "Save what int8 has measured on the samples"},
     {"--no-report", NULL, COMPILE, set_flag, AT(no_report), "Do not measure what a lossy compile has cost"},
     {"--input", "DATA", RUN | MEASURING, add_text, AT(inputs),
      "[NAME=]FILE (.npy or .pb), an .npz, or a test_data_set folder"},
@@ -310,6 +325,10 @@ static const Option table[] = {
      "Entropy-code the weights, without loss; loading then unpacks them"},
     {"--calibrate", "DATA", BUILD, add_text, AT(compile.calibrate),
      "Typical inputs: a folder of samples, or arrays to split along their first axis"},
+    {"--ranges", "METHOD", BUILD, set_ranges, AT(compile.pipeline.lossy.ranges),
+     "How int8 chooses the ranges of activations: least-error (default), percentile or min-max"},
+    {"--load-calibration", "FILE", BUILD, set_text, AT(compile.load_calibration),
+     "A table from --save-calibration, in place of --calibrate"},
     {"--validate", "DATA", BUILD, add_text, AT(compile.validate),
      "Samples to measure the error on (default: a fifth of --calibrate)"},
     {"--max-error", "[METRIC=]E", BUILD, add_limit, AT(compile.limits),

@@ -46,7 +46,7 @@ uint64_t depth_variables(const Node *product, int factor)
 {
     uint64_t last = UINT64_C(1) << (product->fields.at[RESULT].shape.rank - 1);
     if (product->op == OP_CONV)
-        return factor == LEFT ? UINT64_MAX : ~last;
+        return factor == LEFT ? ~UINT64_C(1) : ~last;
     return factor == LEFT ? last : last >> 1;
 }
 

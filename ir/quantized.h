@@ -6,6 +6,9 @@
 
 #include "ir/graph.h"
 
+/* So many products of differences of bytes cannot overflow 32 bits. */
+enum { MAX_INTEGER_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
+
 bool is_byte_integer(DType dtype); /* of 8 bits or fewer */
 
 /* The real number (stored - zero) * scale. */

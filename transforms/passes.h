@@ -23,6 +23,7 @@ void schedule_nodes(Graph *graph);
 /* Unlike the others, these change numbers. They are in lossy/. */
 bool prune_layers(Graph *graph, const Lossy *how);
 bool narrow_weights(Graph *graph, const Lossy *how);
+bool quantize_to_bytes(Graph *graph, const Lossy *how);
 bool convert_to_half(Graph *graph, const Lossy *how);
 
 /* The part of recognise_operations that finds attention: a NodeRule, which relies on `uses`. */

@@ -30,6 +30,8 @@ const Pass passes[] = {
     {"dce", 1, "Remove unused nodes, and checks that cannot fail", remove_dead_code},
     {"tie-weights", 1, "Let an output matrix read the embedding table that it transposes", tie_weights},
     {"prune", 0, "With --prune: remove channels, or zero weights", .change = prune_layers},
+    {"int8", 0, "With --quantize int8 or int8-dynamic: round both factors of each layer to bytes",
+     .change = quantize_to_bytes},
     {"narrow-weights", 0, "With int8-weights, int4-weights or --share-weights: store weights as codes",
      .change = narrow_weights},
     {"half", 0, "With --quantize fp16 or bf16: store weights in 16 bits", .change = convert_to_half},

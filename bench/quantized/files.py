@@ -15,6 +15,8 @@ from types import SimpleNamespace
 from bench.models import FOLDER, MODELS, Model
 from bench.samples import CALIBRATION, make_folder, read_samples
 
+PER_CHANNEL_OPSET = 13
+
 
 @dataclass(frozen=True)
 class Style:
@@ -42,7 +44,11 @@ def quantize(name: str, style: Style, path: Path) -> None:
 
     logging.disable(logging.WARNING)
     model, prepared = MODELS[name], path.parent.with_name("prepared.onnx")
-    onnx.save(onnx.load(model.fetch()), prepared)  # In one file, or the next step loses the weights.
+    source = onnx.load(model.fetch())
+    opset = next(entry.version for entry in source.opset_import if not entry.domain)
+    if style.form != "dynamic" and opset < PER_CHANNEL_OPSET:
+        source = onnx.version_converter.convert_version(source, PER_CHANNEL_OPSET)
+    onnx.save(source, prepared)  # In one file, or the next step loses the weights.
     quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
     shared = {"per_channel": True, "reduce_range": style.reduce_range}
     if style.form == "dynamic":

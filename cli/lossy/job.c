@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "cli/lossy/calibration_file.h"
 #include "cli/lossy/copies.h"
 #include "cli/lossy/probe.h"
 #include "cli/model.h"
@@ -36,6 +37,8 @@ Job *job_new(const Graph *graph, const CompileOptions *options)
     *job = (Job){options, options->pipeline.lossy, .pool = open_pool(compile_threads(options))};
     job->how.prune_report = NEW(PruneReport);
     const Signature *signature = graph_signature(graph);
+    job->how.calibration =
+        options->load_calibration ? load_calibration(options->load_calibration) : calibration_new();
     if (options->calibrate.count)
         job->calibration = open_dataset(signature, options->calibrate, "--calibrate");
     if (options->validate.count)

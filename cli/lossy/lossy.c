@@ -1,6 +1,7 @@
 #include "cli/lossy/lossy.h"
 
 #include "cli/lossy/budget.h"
+#include "cli/lossy/calibration_file.h"
 #include "cli/lossy/sensitivity.h"
 #include "cli/lossy/summary.h"
 #include "ir/clone.h"
@@ -58,6 +59,8 @@ Compilation compile_lossy(Graph *graph, const char *model, const char *output, c
     if (measures)
         build_reference(job, graph);
     Graph *lossy = run_passes(job, graph);
+    if (options->save_calibration)
+        save_calibration(job->how.calibration, options->save_calibration);
     if (reports && job->evidence)
         study(job, lossy);
     run_late_passes(lossy, &options->pipeline);

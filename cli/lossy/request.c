@@ -34,6 +34,11 @@ static bool has_samples(const CompileOptions *options)
     return options->calibrate.count || options->validate.count;
 }
 
+static bool is_calibrated(const CompileOptions *options)
+{
+    return options->calibrate.count || options->load_calibration;
+}
+
 static bool enables_winograd(const CompileOptions *options)
 {
     EACH (name, options->pipeline.enabled)
@@ -46,9 +51,9 @@ const char *preset_flags(const CompileOptions *options)
 {
     const Preset *preset = preset_named(options->preset);
     const Lossy *how = &options->pipeline.lossy;
-    const char *mode = options->cuda              ? preset->on_gpu
-                       : options->calibrate.count ? preset->calibrated
-                                                  : preset->blind;
+    const char *mode = options->cuda            ? preset->on_gpu
+                       : is_calibrated(options) ? preset->calibrated
+                                                : preset->blind;
     Text flags = {0};
     if (mode && !how->mode && !how->shared_bits)
         text_print(&flags, " --quantize %s", mode);
@@ -74,18 +79,33 @@ static const char *idle_option(const CompileOptions *options)
     return options->calibrate.count ? "--calibrate" : "--validate";
 }
 
+/* Likewise, of those that only serve int8. */
+static const char *calibration_option(const CompileOptions *options)
+{
+    if (options->save_calibration)
+        return "--save-calibration";
+    if (options->preset)
+        return NULL;
+    if (options->load_calibration)
+        return "--load-calibration";
+    return options->pipeline.lossy.ranges != LEAST_ERROR ? "--ranges" : NULL;
+}
+
 void check_lossy_options(const CompileOptions *options, bool shared)
 {
     const Lossy *how = &options->pipeline.lossy;
     if (!shared && how->unstructured && how->prune == 0)
         usage_error("--prune-style needs --prune");
+    if (!shared && how->mode != INT8 && calibration_option(options))
+        usage_error("%s needs --quantize int8", calibration_option(options));
     if (!is_lossy(options)) {
         if (!shared && idle_option(options))
             usage_error("%s needs --quantize, --prune or --share-weights", idle_option(options));
         return;
     }
-    if (how->mode == INT8 && !options->calibrate.count)
-        usage_error("--quantize int8 needs typical inputs: give --calibrate DATA, or use --quantize "
+    if (how->mode == INT8 && !is_calibrated(options))
+        usage_error("--quantize int8 needs typical inputs: give --calibrate DATA or --load-calibration FILE, "
+                    "or use --quantize "
                     "int8-dynamic, which needs none");
     if (how->shared_bits && how->mode && how->mode != FP16 && how->mode != BFLOAT16)
         usage_error("--share-weights and --quantize with integers would both encode the weights: choose one");

@@ -180,11 +180,17 @@ bool is_arm(const Cpu *cpu)
     return strcmp(cpu->triple, ARM) == 0;
 }
 
-/* For four terms in each lane, floats take four instructions with a fused multiply-add and else eight. Bytes
- * take about six if they must be widened, and at most three otherwise. */
+/* In instructions, of which a float multiply-add takes two unless it is fused. */
+double byte_word_cost(const Cpu *cpu)
+{
+    static const double instructions[] = {
+        [BYTES_WIDENED] = 6, [BYTES_IN_PAIRS] = 2.5, [BYTES_UNSIGNED] = 1, [BYTES_SIGNED] = 1};
+    return instructions[cpu->bytes] / (cpu->has_fma ? 1 : 2);
+}
+
 bool integer_products_pay(const Cpu *cpu)
 {
-    return cpu->bytes != BYTES_WIDENED || !cpu->has_fma;
+    return byte_word_cost(cpu) < sizeof(int32_t);
 }
 
 Cpu cpu_tiled_like(Cpu cpu, const char *name)

@@ -45,6 +45,9 @@ Cpu cpu_named(const char *name);
  * an instruction set can be run where it is missing. */
 Cpu cpu_tiled_like(Cpu cpu, const char *name);
 
+/* The time for summing four products of bytes, in float multiply-adds. */
+double byte_word_cost(const Cpu *cpu);
+
 /* Whether an integer product takes fewer instructions than a float one. */
 bool integer_products_pay(const Cpu *cpu);
 

@@ -4,9 +4,6 @@
 #include "transforms/integers/parts.h"
 #include "transforms/passes.h"
 
-/* So many products of differences of bytes cannot overflow 32 bits. */
-enum { MAX_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
-
 static bool is_quantized_factor(const Node *product, int factor, Quantized *x)
 {
     Expr *element = product->fields.at[factor].element;
@@ -29,7 +26,7 @@ static Value *multiply_in_integers(Node *node, void *unused)
     Shape right = node->fields.at[RIGHT].shape;
     Shape depth = shape_range(right, node->op == OP_CONV ? 0 : right.rank - 2, right.rank - 1);
     Quantized a, b;
-    if (element_count(depth)->high > MAX_DEPTH || !is_quantized_factor(node, LEFT, &a) ||
+    if (element_count(depth)->high > MAX_INTEGER_DEPTH || !is_quantized_factor(node, LEFT, &a) ||
         !is_quantized_factor(node, RIGHT, &b))
         return NULL;
     Node *copy = node_copy(node);

@@ -6,6 +6,11 @@
 
 typedef enum { NOT_QUANTIZED, FP16, BFLOAT16, INT8, INT8_DYNAMIC, INT8_WEIGHTS, INT4_WEIGHTS } QuantizeMode;
 
+/* How the range of an activation is chosen. See int8/statistics.h. */
+typedef enum { LEAST_ERROR, PERCENTILE, MINMAX } RangeMethod;
+
+typedef struct Calibration Calibration; /* see int8/calibration.h */
+
 /* Sees what one sample made of the values that were asked for. Their bytes last until it returns. */
 typedef void SampleViewer(void *context, Tensors tensors);
 
@@ -44,6 +49,9 @@ typedef struct {
     Strings keep_float;        /* patterns for the names of the source model's nodes */
     Strings kept_layers;       /* names of layers, which --max-error has returned to float */
     const Probe *probe;        /* NULL without calibration samples */
+    RangeMethod ranges;
+    double word_cost; /* the target's time for summing four products of bytes, in float multiply-adds */
+    Calibration *calibration; /* keeps what int8 measures from one run to the next; may be NULL */
 } Lossy;
 
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "ir/clone.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
 #include "tests/unit/unit.h"
@@ -63,6 +64,26 @@ bool graphs_agree(const Graph *a, const Graph *b)
 {
     return graphs_agree_within(a, b, 1e-4);
 }
+
+static void run_on_extremes(const Probe *probe, const Graph *graph, Values values, const char *title,
+                            SampleViewer *view, void *context)
+{
+    (void)title;
+    const Graph *copy = clone_with_outputs(graph, values);
+    for (int sample = 0; sample < probe->samples; sample++) {
+        Tensors inputs = {0};
+        EACH (param, copy->body->params) {
+            Tensor input = seeded_input(param, &(uint64_t){1});
+            for (int64_t i = 0; i < static_count(input.shape); i++)
+                scalar_write(input.dtype, input.data->data, i,
+                             ex_number(input.dtype, sample ? 2 : -2)->constant);
+            PUSH(inputs, input);
+        }
+        view(context, evaluate_graph(copy, inputs));
+    }
+}
+
+const Probe extremes = {run_on_extremes, 2};
 
 Graph *optimised(const char *text, int level)
 {

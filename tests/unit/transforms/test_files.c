@@ -37,7 +37,12 @@ static char *split(char *text, const char *marker)
 /* Returns the error that the format allows. */
 static double run_quantizing(const Pass *pass, Graph *graph, char **words)
 {
-    Lossy how = {dtype_named(strsep(words, " ")) == F16 ? FP16 : BFLOAT16};
+    static const char *const formats[] = {
+        [FP16] = "f16", [BFLOAT16] = "bf16", [INT8] = "static", [INT8_DYNAMIC] = "dynamic"};
+    Lossy how = {FP16, .probe = &extremes, .ranges = MINMAX, .word_cost = 1};
+    for (const char *wanted = strsep(words, " "); strcmp(formats[how.mode], wanted) != 0;)
+        if (++how.mode == LENGTH(formats))
+            fail("there is no format '%s'", wanted);
     while (*words)
         PUSH(how.keep_float, strsep(words, " "));
     pass->change(graph, &how);

@@ -1,11 +1,12 @@
 /* --quantize int8-weights and int4-weights, and --share-weights: weights become codes, and activations stay
  * as they are. */
+#include "transforms/lossy/weights/narrow.h"
+
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "transforms/lossy/prune/parameters.h"
 #include "transforms/lossy/weights/balance.h"
 #include "transforms/lossy/weights/codes.h"
-#include "transforms/lossy/weights/tables.h"
 #include "transforms/passes.h"
 
 enum { FEWEST_WEIGHTS = 1 << 10, FEWEST_ROWS = 16 };
@@ -55,17 +56,23 @@ static void correct_bias(Node *layer, double *lost)
         add_to_sum(layer, (Reals){lost, 1, columns, columns, 1});
 }
 
-static Value *encoded_layer(Narrowing *narrowing, const Node *original, Matrix weights, Inputs inputs)
+static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *tables, const Lossy *how)
 {
-    Node *layer = node_copy(original);
-    Balance balance = narrowing->how->shared_bits ? (Balance){0} : balance_layer(layer, weights, inputs);
-    Encoded encoded = encode(layer, weights, inputs, narrowing->how);
+    Balance balance = how->shared_bits ? (Balance){0} : balance_layer(layer, weights, inputs);
+    Encoded encoded = encode(layer, weights, inputs, how);
     Field old = layer_weights(layer);
-    if (bits_for(layer, narrowing->how) >= FEWEST_TABLE_BITS)
-        tie_table(&narrowing->tables, old, unbalanced(balance, (Field){old.shape, encoded.element}));
+    if (bits_for(layer, how) >= FEWEST_TABLE_BITS)
+        tie_table(tables, old, unbalanced(balance, (Field){old.shape, encoded.element}));
     set_layer_weights(layer, encoded.element);
     correct_bias(layer, encoded.lost);
-    return node_finish(layer);
+    return layer;
+}
+
+void narrow_without_samples(Node *layer, Tables *tables, const Lossy *how)
+{
+    Matrix weights = matrix_of(layer_weights(layer));
+    encode_layer(layer, weights, layer_inputs(&(Table){0}, layer), tables, how);
+    blob_release(weights.storage);
 }
 
 static Value *narrow_layer(Node *node, void *context)
@@ -75,7 +82,10 @@ static Value *narrow_layer(Node *node, void *context)
         return NULL;
     Matrix weights = matrix_of(layer_weights(node));
     Inputs inputs = layer_inputs(&narrowing->drawn, node);
-    Value *result = can_be_rounded(weights) ? encoded_layer(narrowing, node, weights, inputs) : NULL;
+    Value *result = NULL;
+    if (can_be_rounded(weights))
+        result =
+            node_finish(encode_layer(node_copy(node), weights, inputs, &narrowing->tables, narrowing->how));
     release_inputs(inputs);
     blob_release(weights.storage);
     return result;
