@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/data.h"
+#include "cli/lossy/request.h"
 #include "cli/sample.h"
 #include "cli/timing.h"
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/lossy/lossy.h"
+#include "cli/lossy/request.h"
 #include "cli/report.h"
 #include "cli/tuning/tune.h"
 #include "ir/text.h"
@@ -61,20 +62,6 @@ const char *obstacle_to_running(const CompileOptions *options)
     if (is_arm(&wanted) || wanted.features & ~nnc_machine_features())
         return format("this machine cannot run code for --cpu %s", printable(options->cpu));
     return NULL;
-}
-
-bool is_lossy(const CompileOptions *options)
-{
-    const Lossy *how = &options->pipeline.lossy;
-    return how->mode || how->prune > 0 || how->shared_bits;
-}
-
-CompileOptions without_loss(const CompileOptions *options)
-{
-    CompileOptions plain = *options;
-    plain.pipeline.lossy = (Lossy){0};
-    plain.preset = NULL;
-    return plain;
 }
 
 Compilation write_graph(Graph *graph, const char *model, const char *output, const CompileOptions *options)

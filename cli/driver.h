@@ -62,7 +62,4 @@ int compile_threads(const CompileOptions *options);
 /* Why this machine cannot run what the options build, or NULL. */
 const char *obstacle_to_running(const CompileOptions *options);
 
-bool is_lossy(const CompileOptions *options);
-CompileOptions without_loss(const CompileOptions *options);
-
 #endif

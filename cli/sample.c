@@ -195,12 +195,20 @@ void describe_sample(json_t *object, Arrays inputs)
     }
 }
 
-const char *sample_text(const json_t *object)
+const char *short_sample_text(const json_t *object, size_t most)
 {
     Text text = {0};
     json_t *shapes = json_object_get(object, "shapes");
-    for (void *at = json_object_iter(shapes); at; at = json_object_iter_next(shapes, at))
+    void *at = json_object_iter(shapes);
+    for (size_t i = 0; at && i < most; i++, at = json_object_iter_next(shapes, at))
         text_print(&text, "%s%s %s", text.size ? ", " : "", printable(json_object_iter_key(at)),
                    shape_text(json_object_iter_value(at)));
+    if (at)
+        text_print(&text, " and %zu more", json_object_size(shapes) - most);
     return text.size ? text.bytes : "none";
+}
+
+const char *sample_text(const json_t *object)
+{
+    return short_sample_text(object, SIZE_MAX);
 }

@@ -16,4 +16,7 @@ void describe_sample(json_t *object, Arrays inputs);
 /* Such as "ids [1, 128], mask [1, 128]". */
 const char *sample_text(const json_t *object);
 
+/* The same, with only a count of the inputs after the first `most`. */
+const char *short_sample_text(const json_t *object, size_t most);
+
 #endif

@@ -52,10 +52,11 @@ def embedding():
 
 def recurrent():
     """A layer inside a loop, and an output that can be a state."""
-    text = f"""(float[1, {WIDTH}] x, float[1, {WIDTH}] past) => (float[1, {CLASSES}] last, float[1, {WIDTH}] present)
+    row = f"float[1, {WIDTH}]"
+    text = f"""({row} x, {row} past) => (float[1, {CLASSES}] last, {row} present)
         <int64 turns = {{3}}> {{
         start = Add(x, past)
-        present = Loop(turns, "", start) <body = step (int64 i, bool go, float[1, {WIDTH}] h) => (bool on, float[1, {WIDTH}] next) {{
+        present = Loop(turns, "", start) <body = step (int64 i, bool go, {row} h) => (bool on, {row} next) {{
             [inner] product = MatMul(h, w1)
             next = Tanh(product)
             on = Identity(go)

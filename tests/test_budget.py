@@ -92,11 +92,10 @@ def test_without_samples_the_error_is_not_made_up(cli):
     assert "not measured: give samples" in cli("compile", "model.onnx", "--quantize=int8-weights").stdout
 
 
-@pytest.mark.skipif("avx512vl" in Path("/proc/cpuinfo").read_text(), reason="this machine runs every --cpu")
 def test_code_for_another_machine_is_not_timed():
-    lossy = report(**WEIGHTS, validate=X, cpu="x86-64-v4")
+    lossy = report(**WEIGHTS, validate=X, cpu="neoverse-n1")
     assert (lossy["latency"], lossy["error"]["on_target"]) == (None, False)
-    assert "cannot run code for --cpu x86-64-v4" in lossy["unmeasured"]["latency"]
+    assert "cannot run code for --cpu neoverse-n1" in lossy["unmeasured"]["latency"]
 
 
 def test_a_large_error_gets_a_warning():
@@ -140,6 +139,23 @@ def test_a_layer_in_a_loop_of_a_model_with_state():
     lossy = nnc.compile(recurrent(), "model.so", **WEIGHTS, **options)["lossy"]
     assert lossy["budget"]["kept_layers"] == ["inner"]
     assert 1e-3 < lossy["error"]["l2"] <= 0.01
+
+
+def test_pruning_is_lowered_until_the_budget_holds(exact):
+    options = {"prune": 0.8, "prune_style": "unstructured", "calibrate": noise(300, WIDTH), "validate": X}
+    lossy = report(**options, max_error=0.25)
+    assert 0.05 < errors("model.so", exact)["l2"] <= 0.25
+    assert 0.1 < lossy["budget"]["prune"] < 0.8
+    weights = lossy["pruning"]["weights"]
+    assert 1 - weights["after"] / weights["before"] == pytest.approx(lossy["budget"]["prune"], abs=0.01)
+    assert {(layer["name"], layer["cause"]) for layer in lossy["worst_layers"]} == {
+        (name, "pruning") for name in LAYERS
+    }
+
+
+def test_pruning_nothing_is_no_way_to_meet_a_budget():
+    with pytest.raises(nnc.Error, match=r"cannot be met.*--prune lowered to"):
+        report(prune=0.5, validate=X, max_error=1e-4)
 
 
 def test_a_budget_that_holds_changes_nothing():
@@ -191,3 +207,29 @@ def test_other_commands_hold_to_the_budget_and_report_nothing(cli, exact):
 )
 def test_wrong_usage(cli, flags, message):
     assert message in cli("compile", "model.onnx", *flags.split(), status=2).stderr
+
+
+# Presets.
+
+
+@pytest.mark.parametrize(
+    ("given", "added"),
+    [
+        ("accuracy", "--disable fast-convolution"),
+        ("accuracy --enable fast-convolution --validate x.npy", ""),
+        ("balanced", "--quantize fp16"),
+        ("balanced --validate x.npy", "--quantize int8-dynamic --max-error 0.05"),
+        ("balanced --calibrate x.npy", "--quantize int8 --max-error 0.05"),
+        ("balanced --calibrate x.npy --target cuda", "--quantize fp16 --max-error 0.05"),
+        ("speed", "--quantize int8-dynamic"),
+        ("speed --validate x.npy --max-error cosine=0.1", "--quantize int8-dynamic"),
+        ("speed --validate x.npy --quantize bf16", "--max-error 0.15"),
+        ("size", "--quantize int8-weights --disable fast-convolution --compress"),
+    ],
+)
+def test_a_preset_is_the_flags_that_it_prints(cli, given, added):
+    name, *others = given.split()
+    by_name = cli("compile", "model.onnx", "--emit=ir", *others, "--preset", name)
+    assert f"--preset {name} stands for {added or 'no further flags here'}\n" in by_name.stderr
+    if added:
+        assert by_name.stdout == cli("compile", "model.onnx", "--emit=ir", *others, *added.split()).stdout

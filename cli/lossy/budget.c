@@ -19,6 +19,7 @@ enum { PRUNING_TRIALS = 4, PREDICTED_TRIALS = 3, RANKING_RUNS = 160 };
 typedef struct {
     Graph *graph;
     Errors errors;
+    PruneReport pruning;
     double excess; /* the factor by which the worst error is above its limit */
 } Attempt;
 
@@ -31,7 +32,7 @@ static double excess_of(Limit limit, Errors errors)
 
 static Attempt judge(Job *job, Graph *graph, const char *description)
 {
-    Attempt trial = {graph, measure_graph(job, graph)};
+    Attempt trial = {graph, measure_graph(job, graph), *job->how.prune_report};
     Text errors = {0};
     EACH (limit, job->options->limits) {
         trial.excess = fmax(trial.excess, excess_of(limit, trial.errors));
@@ -65,23 +66,25 @@ void enforce_budget(const Job *job, const char *circumstances)
     }
 }
 
-/* The result has no graph if no fraction holds. */
+/* The result has no graph if no fraction holds, or only one so small that it removes nothing. */
 static Attempt prune_within(Job *job, const Graph *graph, double share)
 {
-    Attempt best = {0};
+    Attempt best = {0}, mildest_failure = {0};
     double asked = job->how.prune, holds = 0, fails = asked;
-    PruneReport report = {0};
     for (int i = 0; i < PRUNING_TRIALS && holds < asked; i++) {
         double fraction = job->how.prune = i ? (holds + fails) / 2 : asked;
         Attempt trial = judge(job, pruned_copy(job, graph), format("pruned by %g", fraction));
         *(trial.excess <= share ? &holds : &fails) = fraction;
-        report = holds == fraction ? *job->how.prune_report : report;
+        mildest_failure = trial.excess <= share ? mildest_failure : trial;
         sift(&best, trial, trial.excess <= share);
     }
+    if (holds < asked && best.pruning.weights_after == best.pruning.weights_before)
+        sift(&best, (Attempt){0}, true);
+    job->errors = mildest_failure.errors;
     if (!best.graph && !rounds_numbers(job))
         enforce_budget(job, format("with --prune lowered to %g", fails));
-    job->how.prune = holds;
-    *job->how.prune_report = report;
+    job->how.prune = best.graph ? holds : 0;
+    *job->how.prune_report = best.pruning;
     return best;
 }
 
@@ -95,7 +98,8 @@ static Strings most_sensitive(const Job *job, int count)
 
 static const char *layers_text(int kept)
 {
-    return format("%d layer%s returned to float", kept, kept == 1 ? "" : "s");
+    return kept ? format("%d layer%s returned to float", kept, kept == 1 ? "" : "s")
+                : "no layer returned to float";
 }
 
 static Attempt try_keeping(Job *job, int kept)
@@ -143,10 +147,8 @@ static Attempt round_within(Job *job)
 
 Graph *meet_budget(Job *job, const Graph *graph)
 {
-    EACH (limit, job->options->limits)
-        if (limit.metric == TOP1 && !has_scores(job->reference))
-            fail("--max-error top1 needs scores: the first output of floats must end in a fixed axis of "
-                 "classes");
+    if (is_limited(job, TOP1) && !has_scores(job->reference))
+        fail("--max-error top1 needs scores: the first output of floats must end in a fixed axis of classes");
     Attempt best = {0};
     if (job->how.prune > 0)
         best = prune_within(job, graph, rounds_numbers(job) ? PRUNING_SHARE : 1);

@@ -5,6 +5,7 @@
 #include "cli/lossy/calibration_file.h"
 #include "cli/lossy/copies.h"
 #include "cli/lossy/probe.h"
+#include "cli/lossy/request.h"
 #include "cli/model.h"
 #include "cli/report.h"
 #include "ir/clone.h"
@@ -85,6 +86,14 @@ void build_reference(Job *job, const Graph *graph)
     }
     if (job->obstacle && job->evidence)
         job->reference = build_for_host(graph);
+}
+
+bool is_limited(const Job *job, Metric metric)
+{
+    EACH (limit, job->options->limits)
+        if (limit.metric == metric)
+            return true;
+    return false;
 }
 
 bool rounds_numbers(const Job *job)

@@ -42,6 +42,9 @@ void build_reference(Job *job, const Graph *graph);
 /* Loads an artifact for the target. If there is an obstacle, or that shows one, returns NULL. */
 const nnc_model *try_loading(Job *job, const char *path);
 
+/* Whether --max-error names the metric. */
+bool is_limited(const Job *job, Metric metric);
+
 /* Whether the job has more to do than pruning. */
 bool rounds_numbers(const Job *job);
 

@@ -8,6 +8,11 @@
  */
 const char *preset_flags(const CompileOptions *options);
 
+bool is_lossy(const CompileOptions *options);
+
+/* The options of the float build that a lossy one is measured against. They owe nothing to a preset. */
+CompileOptions without_loss(const CompileOptions *options);
+
 /* Refuses options that conflict or lack another. Unless they are `shared` with other variants, also those
  * that would have no effect. */
 void check_lossy_options(const CompileOptions *options, bool shared);

@@ -127,12 +127,15 @@ static int by_falling_error(const void *first, const void *second)
     return a->error != b->error ? (a->error < b->error ? 1 : -1) : strcmp(a->layer, b->layer);
 }
 
+void sort_worst_first(Sensitivities layers)
+{
+    if (layers.count)
+        qsort(layers.at, (size_t)layers.count, sizeof(Sensitivity), by_falling_error);
+}
+
 Metric ranking_metric(const Job *job)
 {
-    EACH (limit, job->options->limits)
-        if (limit.metric == CHANNEL_L2)
-            return CHANNEL_L2;
-    return L2;
+    return is_limited(job, CHANNEL_L2) ? CHANNEL_L2 : L2;
 }
 
 void rank_layers(Job *job, int runs)
@@ -161,6 +164,5 @@ void rank_layers(Job *job, int runs)
         if (error > 0)
             PUSH(job->sensitivities, (Sensitivity){survey.names.at[tally_at], error});
     }
-    if (job->sensitivities.count)
-        qsort(job->sensitivities.at, (size_t)job->sensitivities.count, sizeof(Sensitivity), by_falling_error);
+    sort_worst_first(job->sensitivities);
 }

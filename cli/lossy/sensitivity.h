@@ -11,4 +11,6 @@ Metric ranking_metric(const Job *job);
  * `runs` runs but at least one for each layer. */
 void rank_layers(Job *job, int runs);
 
+void sort_worst_first(Sensitivities layers);
+
 #endif

@@ -16,6 +16,9 @@ enum { WORST_LAYERS = 5, WARMUP_RUNS = 3 };
 #define LARGE_L2 0.25
 #define LARGE_TOP1 0.1
 
+/* A median this far above the fastest run shows that something else was running. */
+#define DISTURBED 1.25
+
 static void say_unmeasured(json_t *summary, const char *key, const char *reason)
 {
     add_members(summary, "{s:n}", key);
@@ -71,16 +74,14 @@ static void describe_speed(json_t *summary, const Job *job, const nnc_model *mod
         say_unmeasured(summary, "latency", problem);
         return;
     }
-    add_members(timing.latency, "{s:b}", "seeded_inputs", !job->evidence);
+    add_members(timing.latency, "{s:b, s:s?}", "seeded_inputs", !job->evidence, "built_for",
+                job->options->cuda ? NULL : job->options->cpu);
     add_members(summary, "{s:O}", "latency", timing.latency);
 }
 
 static bool shows_top1(const Job *job)
 {
-    bool asked = false;
-    EACH (limit, job->options->limits)
-        asked |= limit.metric == TOP1;
-    return asked || is_classifier(job->reference);
+    return is_limited(job, TOP1) || is_classifier(job->reference);
 }
 
 static void describe_errors(json_t *summary, const Job *job)
@@ -100,20 +101,30 @@ static void describe_errors(json_t *summary, const Job *job)
                 number_or_null(shows_top1(job) ? 1 - errors[TOP1] : NAN));
 }
 
+static void describe_worst(json_t *summary, Sensitivities layers, const char *cause, Metric metric, int kept)
+{
+    for (int i = 0; i < layers.count && i < WORST_LAYERS; i++)
+        add_members(add_entry(summary, "worst_layers"), "{s:s, s:s, s:s, s:o, s:b}", "name",
+                    valid_utf8(layers.at[i].layer), "cause", cause, "metric", metric_names[metric], "error",
+                    number_or_null(layers.at[i].error), "kept", i < kept);
+}
+
 static void describe_layers(json_t *summary, const Job *job)
 {
-    if (!job->ranked) {
+    Sensitivities refitted = {0};
+    EACH (each, job->how.prune_report->refitted)
+        PUSH(refitted, (Sensitivity){each.layer, each.error});
+    if (!job->ranked && !refitted.count) {
         say_unmeasured(summary, "worst_layers",
-                       rounds_numbers(job) ? "give samples with --validate"
-                                           : "pruning changes neighbouring layers together");
+                       rounds_numbers(job)              ? "give samples with --validate"
+                       : job->calibration.members.count ? "no layer was refitted"
+                                                        : "give samples with --calibrate");
         return;
     }
+    sort_worst_first(refitted);
     add_members(summary, "{s:[]}", "worst_layers");
-    for (int i = 0; i < job->sensitivities.count && i < WORST_LAYERS; i++)
-        add_members(add_entry(summary, "worst_layers"), "{s:s, s:s, s:o, s:b}", "name",
-                    valid_utf8(job->sensitivities.at[i].layer), "metric", metric_names[ranking_metric(job)],
-                    "error", number_or_null(job->sensitivities.at[i].error), "kept",
-                    i < job->how.kept_layers.count);
+    describe_worst(summary, job->sensitivities, "rounding", ranking_metric(job), job->how.kept_layers.count);
+    describe_worst(summary, refitted, "pruning", L2, 0);
 }
 
 static void describe_budget(json_t *summary, const Job *job)
@@ -146,10 +157,17 @@ static void warn(json_t *summary, const char *warning)
     json_array_append_new(json_object_get(summary, "warnings"), json_string(warning));
 }
 
-static void weigh_up(json_t *summary, const Job *job, int64_t artifact_bytes)
+static bool was_disturbed(const json_t *latency, const char *which)
 {
+    const json_t *times = json_object_get(json_object_get(latency, which), "latency_ms");
+    return number_at(times, "p50") > DISTURBED * number_at(times, "min");
+}
+
+static void weigh_gains(json_t *summary, const Job *job, int64_t artifact_bytes)
+{
+    const json_t *latency = json_object_get(summary, "latency");
     bool smaller = (double)artifact_bytes <= SMALLER * (double)job->reference_bytes;
-    double speedup = number_at(json_object_get(summary, "latency"), "speedup");
+    double speedup = number_at(latency, "speedup");
     if (!smaller && isnan(speedup))
         warn(summary, "it is hardly smaller, so it is worth it only if it proves faster on its target");
     else if (!smaller && speedup < FASTER)
@@ -160,10 +178,21 @@ static void weigh_up(json_t *summary, const Job *job, int64_t artifact_bytes)
         !codegen_options(job->options).sparse_storage)
         warn(summary,
              "zeros are stored where that is faster: --enable sparse-storage or --compress saves the room");
+    if (was_disturbed(latency, "before") || was_disturbed(latency, "after"))
+        warn(summary, "the times varied widely, as on a busy machine: nnc compare measures for longer");
+}
+
+static void weigh_errors(json_t *summary, const Job *job)
+{
     const double *errors = job->errors.at;
-    if (job->measured && !job->options->limits.count &&
-        (errors[L2] > LARGE_L2 || (shows_top1(job) && errors[TOP1] > LARGE_TOP1)))
+    if (!job->options->limits.count && errors[L2] > LARGE_L2)
         warn(summary, "the error is large: --max-error holds it to a budget");
+    else if (!is_limited(job, TOP1) && shows_top1(job) && errors[TOP1] > LARGE_TOP1)
+        warn(summary, "another class often wins: --max-error top1=E holds that to a budget");
+    if (job->how.prune < job->options->pipeline.lossy.prune)
+        warn(summary, "the budget allowed less pruning than --prune asked for");
+    if (job->how.mode == INT4_WEIGHTS && job->how.kept_layers.count * 4 > job->sensitivities.count)
+        warn(summary, "so many layers returned to float that int8-weights may well be smaller");
 }
 
 json_t *summarise_loss(const Job *job, const nnc_model *model, int64_t artifact_bytes)
@@ -179,6 +208,8 @@ json_t *summarise_loss(const Job *job, const nnc_model *model, int64_t artifact_
         describe_pruning(summary, job->how.prune_report);
     if (job->options->limits.count)
         describe_budget(summary, job);
-    weigh_up(summary, job, artifact_bytes);
+    weigh_gains(summary, job, artifact_bytes);
+    if (job->measured)
+        weigh_errors(summary, job);
     return summary;
 }

@@ -42,7 +42,10 @@ static void show_latency(Grid *grid, const json_t *latency)
     grid_row(grid, "\ton %s%s%s; %s %s", machine_text(latency), on_gpu ? "" : ", ",
              on_gpu ? "" : counted(number_at(latency, "threads"), "thread"),
              json_is_true(json_object_get(latency, "seeded_inputs")) ? "made-up inputs" : "inputs",
-             sample_text(latency));
+             short_sample_text(latency, 2));
+    if (json_is_string(json_object_get(latency, "built_for")))
+        grid_row(grid, "\tthe code is for --cpu %s, where the times may differ",
+                 text_at(latency, "built_for"));
 }
 
 static void show_errors(Grid *grid, const json_t *error)
@@ -95,16 +98,22 @@ static void show_pruning(Grid *grid, const json_t *pruning)
     }
 }
 
+static const char *heading_for(const json_t *layer)
+{
+    if (strcmp(text_at(layer, "cause"), "pruning") == 0)
+        return "by the l2 error of their own sums, once pruned";
+    return format("by the outputs' %s error, with no other layer rounded", text_at(layer, "metric"));
+}
+
 static void show_layers(Grid *grid, const json_t *layers)
 {
-    if (!json_array_size(layers)) {
+    if (!json_array_size(layers))
         grid_row(grid, "  worst layers\tnone makes any difference");
-        return;
-    }
-    grid_row(grid, "  worst layers\tby the outputs' %s error, with no other layer changed",
-             text_at(json_array_get(layers, 0), "metric"));
+    const char *heading = "";
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
+        if (strcmp(heading, heading_for(layer)) != 0)
+            grid_row(grid, "  %s\t%s", i ? "" : "worst layers", heading = heading_for(layer));
         double error = number_at(layer, "error");
         grid_row(grid, "\t%-8s  %s%s", isnan(error) ? "differs" : format("%.2g", error),
                  text_at(layer, "name"),
