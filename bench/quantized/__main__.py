@@ -9,11 +9,11 @@ from bench import engines
 from bench.machine import Gauge, processor
 from bench.models import MODELS
 from bench.options import count, counts
-from bench.quantized import modes, peers, steps
+from bench.quantized import modes, peers, pruning, steps
 from bench.quantized.contest import MODES, Settings
 
 # Each has the names of its MODELS, and `measure`, which returns a Report.
-PARTS = {"peers": peers, "modes": modes, "steps": steps}
+PARTS = {"peers": peers, "modes": modes, "steps": steps, "pruning": pruning}
 
 
 def add_choice(parser: argparse.ArgumentParser, option: str, choices: Iterable[str]) -> None:
