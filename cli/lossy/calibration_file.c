@@ -149,7 +149,7 @@ static void check_header(const json_t *root, const char *file)
     const char *kind = json_string_value(json_object_get(root, "format"));
     double version = number_at(root, "version");
     if (!kind || strcmp(kind, FORMAT) != 0)
-        fail("%s is not a table from --save-calibration", file);
+        fail("%s is not a table from --save-calibration, whose 'format' is '" FORMAT "'", file);
     if (version > VERSION)
         fail("%s has version %g of the format, and this nnc reads up to %d: use a later nnc, or calibrate "
              "again",
