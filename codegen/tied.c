@@ -89,13 +89,20 @@ static Expr *redirect_lookup(Redirection *redirection, Expr *e, Expr *lookup)
     return ex_replace(e, field_at(noted->weights, at), ex_at(packed, at));
 }
 
+/* How many fields may hold any expression: the factors of a product are by now as its kernel needs them. */
+static int free_fields(const Node *node)
+{
+    bool product = node->op == OP_MATMUL || node->op == OP_CONV || node->op == OP_ATTENTION;
+    return product ? RESULT + 1 : node->fields.count;
+}
+
 static void redirect_region(Redirection *redirection, const Region *region)
 {
     EACH (node, region->nodes) {
         EACH (inner, node->regions)
             redirect_region(redirection, inner);
         int earlier = redirection->packed.count;
-        for (int i = 0; i < node->fields.count; i++) {
+        for (int i = 0; i < free_fields(node); i++) {
             Expr **element = &node->fields.at[i].element;
             Exprs loads = ex_find(*element, LOAD);
             for (int last = loads.count - 1; last >= 0; last--) /* outer ones first, while they are intact */
