@@ -79,12 +79,16 @@ def test_calibration_lets_errors_cancel(measure, options, bound, bits):
 
 
 def test_the_taps_of_a_window_cancel_each_other_too(measure):
+    """Rounding each weight to its nearest would leave over 0.1."""
     text = "(float[1, 32, 12, 12] x) => (float[1, 16, 10, 10] y) { y = Conv(x, w) }"
     model = model_of(text, w=noise(16, 32, 3, 3))
     x, *samples = noise(200, 1, 32, 1, 1) + noise(200, 1, 32, 12, 12) / 20
-    assert (
-        measure(model, x, calibrate=samples, **NIBBLES)["error"] < 0.6 * measure(model, x, **NIBBLES)["error"]
-    )
+    assert measure(model, x, calibrate=samples, **NIBBLES)["error"] < 0.04
+    assert measure(model, x, **NIBBLES)["error"] < 0.05
+
+
+def test_errors_cancel_for_positive_inputs_without_samples(measure):
+    assert measure(layer(matrix(512, 64)), 3 + noise(9, 512), **NIBBLES)["error"] < 0.04
 
 
 @pytest.mark.parametrize(

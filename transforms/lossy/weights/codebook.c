@@ -189,7 +189,7 @@ Encoded encode_with_codebook(Matrix weights, Shape shape, Inputs inputs, int bit
     Codebook book = {1 << bits, .columns = weights.columns};
     Value *entries = blank_constant(F32, TUPLE(ex_index(book.size)), (void *)&book.entries);
     Value *codes = blank_constant(U8, shape, (void *)&book.codes);
-    fill_codebook(&book, weights, importance_of(inputs, weights.rows));
+    fill_codebook(&book, weights, importance_of(inputs));
     return (Encoded){ex_load(entries, TUPLE(ex_cast(INDEX, field_of(codes).element))),
                      round_weights(weights, inputs, look_up, &book)};
 }

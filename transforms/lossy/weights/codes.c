@@ -232,8 +232,7 @@ Encoded encode_as_nibbles(Matrix weights, Shape shape, Inputs inputs)
     Index index = index_over(shape);
     Expr *channels = shape.at[shape.rank - 2], *group = ex_index(GROUP_CHANNELS);
     Shape groups = TUPLE(ex_ceildiv(channels, group), shape_last(shape));
-    Grids grids = {weights, channels->low,  GROUP_CHANNELS,
-                   0,       LARGEST_NIBBLE, importance_of(inputs, weights.rows)};
+    Grids grids = {weights, channels->low, GROUP_CHANNELS, 0, LARGEST_NIBBLE, importance_of(inputs)};
     Value *codes = blank_constant(U4, shape, (void *)&grids.codes);
     Value *zeros = blank_constant(U4, groups, (void *)&grids.zeros);
     Value *scales = blank_constant(F32, groups, (void *)&grids.scales);

@@ -12,6 +12,10 @@ enum { MOST_ROWS = 4096, ROWS_AN_INPUT = 16, FEWEST_ROWS = 8 };
 /* An input that seems dead may not be. This is the least share of the typical variance that it is given. */
 static const double LEAST_VARIANCE = 0.02;
 
+/* Neighbouring pixels are alike, and most activation functions give all channels a positive mean. If that is
+ * wrong, little is lost. */
+static const double WITHIN_WINDOW = 0.8, OVERALL = 0.2;
+
 static int64_t input_count(const Node *layer)
 {
     return tap_count(layer) * input_width(layer);
@@ -35,26 +39,26 @@ Table draw_inputs(const Graph *graph, Layers layers, const Probe *probe)
 
 Inputs unknown_inputs(int64_t count)
 {
-    Inputs inputs = {NEW_ARRAY(double, count), NEW_ARRAY(double, count), .taps = 1};
+    Inputs inputs = {count, NEW_ARRAY(double, count), NEW_ARRAY(double, count), .taps = 1};
     for (int64_t k = 0; k < count; k++)
         inputs.variance[k] = 1;
     return inputs;
 }
 
-float *importance_of(Inputs inputs, int64_t count)
+float *importance_of(Inputs inputs)
 {
-    float *importance = NEW_ARRAY(float, count);
+    float *importance = NEW_ARRAY(float, inputs.count);
     double total = 0;
-    for (int64_t k = 0; k < count; k++)
+    for (int64_t k = 0; k < inputs.count; k++)
         total += inputs.variance[k];
-    for (int64_t k = 0; k < count; k++)
+    for (int64_t k = 0; k < inputs.count; k++)
         importance[k] = (float)(inputs.variance[k] / total);
     return importance;
 }
 
 int64_t row_for_column(Inputs inputs, int64_t column)
 {
-    return column % inputs.taps * (inputs.drawn.columns / inputs.taps) + column / inputs.taps;
+    return column % inputs.taps * (inputs.count / inputs.taps) + column / inputs.taps;
 }
 
 void release_inputs(Inputs inputs)
@@ -129,7 +133,7 @@ static Inputs estimate_after(const Node *norm)
     Inputs inputs = inputs_like(matrix_of((Field){trials, ex_replace(epilogue, ex_acc(F32), sign)}), 1);
     release_inputs(inputs);
     inputs.drawn = (Matrix){0};
-    for (int64_t k = 0; k < trials.at[1]->low; k++) { /* the means are too rough to correct a bias with */
+    for (int64_t k = 0; k < inputs.count; k++) { /* the means are too rough to correct a bias with */
         inputs.variance[k] += inputs.mean[k] * inputs.mean[k];
         inputs.mean[k] = 0;
     }
@@ -144,5 +148,11 @@ Inputs layer_inputs(const Table *drawn, const Node *layer)
     if (rows)
         blob_release(rows->drawn.storage);
     const Node *norm = norm_before(layer);
-    return norm ? estimate_after(norm) : unknown_inputs(input_count(layer));
+    if (norm)
+        return estimate_after(norm);
+    Inputs inputs = unknown_inputs(input_count(layer));
+    inputs.taps = tap_count(layer);
+    inputs.within_window = WITHIN_WINDOW;
+    inputs.overall = OVERALL;
+    return inputs;
 }

@@ -27,7 +27,7 @@ typedef struct {
     Encoder *encode;
     const void *encoding;
     double *lost;
-    /* The block. Member i takes shares[i][j] of the error of each member j after it; there may be none. */
+    /* The block. Member i takes shares[i][j] of the error of each member j after it. NULL without samples. */
     int count;
     Member members[BLOCK_ROWS];
     const float *shares;
@@ -94,14 +94,40 @@ static Blob *find_shares(const Rounder *r)
     return storage;
 }
 
-static Lanes inherited_error(const Rounder *r, int member, const Lanes *errors)
+static Lanes measured_share(const Rounder *r, int member, const Lanes *errors)
 {
     Lanes sum = {0};
-    for (int j = member + 1; r->shares && j < r->count; j++) {
+    for (int j = member + 1; j < r->count; j++) {
         float share = r->shares[member * r->count + j];
 #pragma GCC unroll 16
         for (int i = 0; i < STRIP_LANES; i++)
             sum.at[i] += share * errors[j].at[i];
+    }
+    return sum;
+}
+
+/* The sums of the errors so far. */
+typedef struct {
+    Lanes window, all;
+} Totals;
+
+/* Where inputs are all equally correlated, one with `left` more to come takes this share of every error. */
+static float equal_share(double correlation, int64_t left)
+{
+    return (float)(correlation / (1 + correlation * (double)left));
+}
+
+static Lanes guessed_share(const Rounder *r, int member, const Lanes *errors, Totals *totals)
+{
+    int64_t tap = r->members[member].column % r->inputs.taps;
+    float of_window = equal_share(r->inputs.within_window, tap),
+          of_all = equal_share(r->inputs.overall, member);
+    float same_window = tap + 1 < r->inputs.taps ? 1 : 0;
+    Lanes last = member + 1 < r->count ? errors[member + 1] : (Lanes){0}, sum;
+    for (int i = 0; i < STRIP_LANES; i++) {
+        totals->window.at[i] = same_window * (totals->window.at[i] + last.at[i]);
+        totals->all.at[i] += last.at[i];
+        sum.at[i] = of_window * totals->window.at[i] + of_all * (totals->all.at[i] - totals->window.at[i]);
     }
     return sum;
 }
@@ -111,11 +137,13 @@ static void round_strip(void *rounder, int strip)
     const Rounder *r = rounder;
     Columns columns = strip_of(r->weights, strip);
     Lanes errors[BLOCK_ROWS];
+    Totals totals = {0};
     double lost[STRIP_LANES] = {0};
     for (int member = r->count - 1; member >= 0; member--) {
         int64_t row = r->members[member].row;
         Lanes exact = load_lanes(r->weights.at + row * r->weights.columns, columns);
-        Lanes wanted = inherited_error(r, member, errors);
+        Lanes wanted =
+            r->shares ? measured_share(r, member, errors) : guessed_share(r, member, errors, &totals);
         for (int i = 0; i < STRIP_LANES; i++)
             wanted.at[i] = exact.at[i] + (exact.at[i] != 0 ? wanted.at[i] : 0);
         Lanes rounded = r->encode(r->encoding, row, columns, wanted);
