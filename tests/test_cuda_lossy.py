@@ -39,12 +39,14 @@ def error(actual, wanted):
 # targets may choose other layers for that, or round a tie the other way. For coded weights the CPU rounds
 # rows to 16 bits.
 CASES = [
+    ("--quantize int8 --calibrate samples.npz", 5e-2, "Element = Bytes<"),
     ("--quantize int4-weights --compress", 2e-4, "repeat<8>"),
 ]
 if os.environ.get("NNC_TEST_FULL"):
     CASES += [
         ("--quantize fp16", 5e-3, "Element = f16"),
         ("--quantize bf16", 3e-2, "Element = bf16"),
+        ("--quantize int8-dynamic", 5e-2, "Element = Bytes<"),
         ("--quantize int8-weights", 2e-4, "matmul_dots"),
         ("--share-weights 3", 1e-5, "matmul_dots"),
         ("--share-weights 8", 1e-5, "matmul_dots"),
