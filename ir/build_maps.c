@@ -17,6 +17,12 @@ Value *constant(DType dtype, Shape shape, Blob *data)
     return node_add_result(node, dtype, shape);
 }
 
+Value *view_of_constant(const Value *value)
+{
+    const Blob *data = value->node->attributes.data;
+    return constant(value->dtype, value->shape, blob_view(data->data, data->size));
+}
+
 Value *map(Shape shape, Expr *element)
 {
     Node *node = node_new(OP_MAP);

@@ -1,4 +1,9 @@
-"""Small models whose layers differ in how well they take rounding, and samples for them."""
+"""Small models whose layers differ in how well they take rounding, and a terminal to compile them on."""
+
+import contextlib
+import os
+import pty
+import subprocess
 
 import numpy as np
 from onnx import numpy_helper
@@ -6,6 +11,20 @@ from onnx_models import parse
 
 WIDTH, CLASSES = 64, 16
 LAYERS = ["first", "touchy", "third", "last"]
+
+
+def on_a_terminal(command):
+    """All that a command shows there, progress bars included."""
+    ours, theirs = pty.openpty()
+    shown = b""
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # which is how a terminal ends
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert process.returncode == 0, shown
+    return shown.decode()
 
 
 def noise(*shape, seed=0):

@@ -1,12 +1,13 @@
 """--max-error, presets, and the report that ends a lossy compile. NumPy checks every figure."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from lossy_models import LAYERS, WIDTH, classifier, embedding, noise, recurrent
+from lossy_models import LAYERS, WIDTH, classifier, embedding, noise, on_a_terminal, recurrent
 
 import nnc
 
@@ -45,8 +46,8 @@ def errors(path, exact):
     }
 
 
-def report(**options):
-    return nnc.compile("model.onnx", "model.so", **options)["lossy"]
+def report(output="model.so", **options):
+    return nnc.compile("model.onnx", output, **options)["lossy"]
 
 
 # The report.
@@ -156,6 +157,20 @@ def test_pruning_is_lowered_until_the_budget_holds(exact):
 def test_pruning_nothing_is_no_way_to_meet_a_budget():
     with pytest.raises(nnc.Error, match=r"cannot be met.*--prune lowered to"):
         report(prune=0.5, validate=X, max_error=1e-4)
+
+
+@pytest.mark.parametrize("mode", [{"quantize": "int8"}, {"quantize": "int4-weights"}, {"share_weights": 4}])
+def test_trials_calibrate_once_and_change_nothing_but_the_kept_layers(build, exact, mode):
+    np.save("many.npy", noise(200, WIDTH))
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in mode.items()]
+    flags += ["--calibrate=many.npy", "--validate=x.npy"]
+    most = report(**mode, calibrate="many.npy", validate=X)["error"]["l2"] * 0.7
+    shown = on_a_terminal([build / "nnc", "compile", "model.onnx", *flags, f"--max-error={most}"])
+    assert (shown.count(" 1 of 200"), "trial 2" in shown) == (1, True)
+    assert errors("model.so", exact)["l2"] <= most
+    kept = re.findall(r"(\w+) \(returned to float\)", shown)
+    report(**mode, calibrate="many.npy", keep_float=kept, validate=X, output="again.so")
+    np.testing.assert_array_equal(scores("model.so"), scores("again.so"))
 
 
 def test_a_budget_that_holds_changes_nothing():

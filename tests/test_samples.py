@@ -1,15 +1,12 @@
 """The forms of --calibrate and --validate, on the command line and in Python, and what is refused."""
 
-import contextlib
 import json
 import os
-import pty
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from lossy_models import WIDTH, classifier, noise, two_inputs
+from lossy_models import WIDTH, classifier, noise, on_a_terminal, two_inputs
 from onnx import numpy_helper
 
 import nnc
@@ -170,13 +167,4 @@ def test_python_refuses_bad_samples(samples, words):
 def test_only_a_terminal_gets_a_progress_bar(cli, build):
     arguments = ["compile", "two.onnx", *LOSSY, "--validate", *one_archive()]
     assert cli(*arguments).stderr == ""
-    ours, theirs = pty.openpty()
-    shown = b""
-    with subprocess.Popen([build / "nnc", *arguments], stdout=subprocess.DEVNULL, stderr=theirs) as process:
-        os.close(theirs)
-        with contextlib.suppress(OSError):  # which is how a terminal ends
-            while chunk := os.read(ours, 4096):
-                shown += chunk
-    os.close(ours)
-    assert process.returncode == 0
-    assert b"validating [############............]  50% 4 of 6" in shown
+    assert "validating [############............]  50% 4 of 6" in on_a_terminal([build / "nnc", *arguments])

@@ -45,6 +45,7 @@ Job *job_new(const Graph *graph, const CompileOptions *options)
     if (options->validate.count)
         job->validation = open_dataset(signature, options->validate, "--validate");
     choose_validation(job);
+    job->how.memos = job->evidence ? NEW(Table) : NULL;
     EACH (limit, options->limits)
         if ((limit.metric == COSINE || limit.metric == TOP1) && limit.most > 0.5 && limit.most < 1)
             note("--max-error %s=%g limits an error, which is 1 minus the agreement: did you mean %g?",

@@ -44,9 +44,7 @@ static Expr *read_own_table(Expr *load, void *chosen)
 {
     if (!is_lookup(load) || load->dtype != F32)
         return load;
-    const Blob *data = load->tensor->node->attributes.data;
-    Value *table = constant(load->dtype, load->tensor->shape, blob_view(data->data, data->size));
-    return ex_mul(ex_load(table, load_index(load)), ex_cast(F32, chosen));
+    return ex_mul(ex_load(view_of_constant(load->tensor), load_index(load)), ex_cast(F32, chosen));
 }
 
 static Value *add_twin(Node *node, void *context)

@@ -6,7 +6,7 @@
 #include "ir/rewrite.h"
 #include "transforms/lossy/prune/parameters.h"
 #include "transforms/lossy/weights/balance.h"
-#include "transforms/lossy/weights/codes.h"
+#include "transforms/lossy/weights/memo.h"
 #include "transforms/passes.h"
 
 enum { FEWEST_WEIGHTS = 1 << 10, FEWEST_ROWS = 16 };
@@ -16,7 +16,7 @@ enum { FEWEST_TABLE_BITS = 4 };
 
 typedef struct {
     const Lossy *how;
-    Table layers, drawn;
+    Table names, drawn; /* by node */
     Tables tables;
 } Narrowing;
 
@@ -56,10 +56,15 @@ static void correct_bias(Node *layer, double *lost)
         add_to_sum(layer, (Reals){lost, 1, columns, columns, 1});
 }
 
-static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *tables, const Lossy *how)
+static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *tables, const Lossy *how, Memo *memo)
 {
+    if (memo && !is_filled(memo))
+        memo->inputs = copy_of_inputs(inputs, weights.rows);
     Balance balance = how->shared_bits ? (Balance){0} : balance_layer(layer, weights, inputs);
-    Encoded encoded = encode(layer, weights, inputs, how);
+    bool is_scaled = balance.inverses != NULL;
+    if (memo && !is_filled(memo))
+        *memo = (Memo){memo->inputs, is_scaled, encode(layer, weights, inputs, how)};
+    Encoded encoded = memo && memo->is_scaled == is_scaled ? recall_codes(memo) : encode(layer, weights, inputs, how);
     Field old = layer_weights(layer);
     if (bits_for(layer, how) >= FEWEST_TABLE_BITS)
         tie_table(tables, old, unbalanced(balance, (Field){old.shape, encoded.element}));
@@ -71,21 +76,23 @@ static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *ta
 void narrow_without_samples(Node *layer, Tables *tables, const Lossy *how)
 {
     Matrix weights = matrix_of(layer_weights(layer));
-    encode_layer(layer, weights, layer_inputs(&(Table){0}, layer), tables, how);
+    encode_layer(layer, weights, layer_inputs(&(Table){0}, layer), tables, how, NULL);
     blob_release(weights.storage);
 }
 
 static Value *narrow_layer(Node *node, void *context)
 {
     Narrowing *narrowing = context;
-    if (!table_get(&narrowing->layers, node))
+    const char *name = table_get(&narrowing->names, node);
+    if (!name)
         return NULL;
+    Memo *memo = memo_for(narrowing->how, name);
     Matrix weights = matrix_of(layer_weights(node));
-    Inputs inputs = layer_inputs(&narrowing->drawn, node);
+    Inputs inputs = is_filled(memo) ? copy_of_inputs(memo->inputs, weights.rows) : layer_inputs(&narrowing->drawn, node);
     Value *result = NULL;
     if (can_be_rounded(weights))
         result =
-            node_finish(encode_layer(node_copy(node), weights, inputs, &narrowing->tables, narrowing->how));
+            node_finish(encode_layer(node_copy(node), weights, inputs, &narrowing->tables, narrowing->how, memo));
     release_inputs(inputs);
     blob_release(weights.storage);
     return result;
@@ -97,14 +104,15 @@ bool narrow_weights(Graph *graph, const Lossy *how)
         return false;
     remove_dead_nodes(graph);
     Narrowing narrowing = {how, .tables = find_tables(graph, how)};
-    Layers all = find_layers(graph, how), chosen = {0};
+    Layers all = find_layers(graph, how), unmeasured = {0};
     EACH (layer, all) {
         if (layer.kept || !is_worth_narrowing(layer.node))
             continue;
-        table_put(&narrowing.layers, layer.node, layer.node);
-        PUSH(chosen, layer);
+        table_put(&narrowing.names, layer.node, (void *)layer.name);
+        if (!is_filled(memo_for(how, layer.name)))
+            PUSH(unmeasured, layer);
     }
-    narrowing.drawn = draw_inputs(graph, chosen, how->probe);
+    narrowing.drawn = draw_inputs(graph, unmeasured, how->probe);
     rewrite_weights(graph, narrow_layer, &narrowing);
     encode_tables(graph, &narrowing.tables);
     return true;
