@@ -115,7 +115,9 @@ def main() -> None:
             times = fastest_runs(builds, shape, options.rounds)
             rows.append([case.name, "x".join(map(str, shape)), *describe(times)])
             print_row(rows[-1])
-    print(f"{processor()}; one thread; nnc flags: {options.flags or 'none'}. Speed over dense, by sparsity:\n")
+    print(
+        f"{processor()}; one thread; nnc flags: {options.flags or 'none'}. Speed over dense, by sparsity:\n"
+    )
     print(markdown(["Layers", "Input", "Dense, ms", *map(str, SPARSITIES), "Break-even"], rows, 2))
 
 

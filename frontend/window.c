@@ -163,5 +163,5 @@ Value *convolve(const Import *in, Value *x, Value *w, Value *bias)
         need_rank(bias, 1, 1, "the bias");
         y = onto(ADD, y, bias);
     }
-    return move_axis(y, last, 1);
+    return incidental(move_axis(y, last, 1));
 }

@@ -223,7 +223,18 @@ const Origin *origin_merge(const Origin *first, const Origin *second)
 {
     if (!first || !second || first == second)
         return first ? first : second;
+    if (first->incidental || second->incidental)
+        return second->incidental ? first : second;
     return duplicate(&(Origin){.first = first, .second = second}, 1, sizeof(Origin));
+}
+
+Value *incidental(Value *view)
+{
+    const Origin *origin = view->node->origin;
+    if (origin && !view->node->placed && view->node->op == OP_MAP &&
+        view->node->fields.at[RESULT].element->op == LOAD)
+        view->node->origin = duplicate(&(Origin){NULL, NULL, origin, origin, true}, 1, sizeof(Origin));
+    return view;
 }
 
 Origins origin_sources(const Origin *origin)

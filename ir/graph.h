@@ -120,6 +120,7 @@ typedef struct {
 typedef struct Origin {
     const char *name, *type;
     const struct Origin *first, *second;
+    bool incidental;
 } Origin;
 
 struct Node {
@@ -222,6 +223,10 @@ Expr *field_at(Field field, Index index);
 
 const Origin *origin_new(const char *name, const char *type);
 const Origin *origin_merge(const Origin *first, const Origin *second);
+
+/* Marks a view that only changes a layout, and returns it. A node that absorbs it does not stem from its
+ * origin. */
+Value *incidental(Value *view);
 
 /* The source nodes behind an origin, each once. */
 typedef LIST(const Origin *) Origins;

@@ -1,7 +1,7 @@
 """Quantizes random networks to bytes: 8 of them, or 500 with NNC_TEST_FULL=1.
 
-Each is calibrated on the inputs that judge it, so only rounding is left. A channel on the wrong grid, or wrong
-padding, is far larger than that.
+Each is calibrated on the inputs that judge it, so only rounding is left. A channel on the wrong grid, or
+wrong padding, is far larger than that.
 """
 
 import os

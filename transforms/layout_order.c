@@ -116,7 +116,8 @@ Value *reorder(const Node *node, Order order)
     }
     if (node->op == OP_CONCAT)
         reordered->attributes.axis = inverse[node->attributes.axis];
-    return transpose(node_finish(reordered), inverse);
+    Value *result = node_finish(reordered), *view = transpose(result, inverse);
+    return view == result ? result : incidental(view);
 }
 
 Value *in_preferred_order(Value *value)

@@ -66,18 +66,24 @@ def add_model(report: Report, model: Model, entries: dict[str, Entry], settings:
         if FLOAT in qualities and (quality := qualities.get(name := str(pruning))):
             speedups = (cell(race.speedup(name, FLOAT), ".2f") for race in raced)
             measures = f"{quality.error:.2g}", f"{quality.agreement:{'.3f' if is_text(model) else '.1%'}}"
-            report.add(model.title, *pruning.cells(), f"{sizes[name] / sizes[FLOAT]:.2f}", *speedups, *measures)
+            report.add(
+                model.title, *pruning.cells(), f"{sizes[name] / sizes[FLOAT]:.2f}", *speedups, *measures
+            )
     for race in raced:
         report.note_failures(race)
         if model.name == "resnet18":
             what = f"the speed-up of resnet18 with half its channels on {race.threads} thread(s)"
-            report.at_least(what, race.speedup(str(Pruning("structured", 0.5, True)), FLOAT), LEAST_SPEEDUP, ".2f")
+            report.at_least(
+                what, race.speedup(str(Pruning("structured", 0.5, True)), FLOAT), LEAST_SPEEDUP, ".2f"
+            )
 
 
 def measure(models: list[Model], settings: Settings) -> Report:
     speeds = (f"Speed, {threads} thread(s)" for threads in settings.threads)
     header = ["Model", "Style", "By", "Fraction", "Size", *speeds, "Error", "Top-1 or cosine"]
-    report = Report("Pruning. Size and speed are over those of nnc's unpruned artifact:", header, text_columns=3)
+    report = Report(
+        "Pruning. Size and speed are over those of nnc's unpruned artifact:", header, text_columns=3
+    )
     for model in models:
         with scratch_folder() as folder:
             add_model(report, model, compiled_prunings(model, settings, folder), settings)

@@ -145,7 +145,7 @@ static Value *conv_transpose(Import *in)
         need_rank(input(in, 2), 1, 1, "the bias");
         y = onto(ADD, y, input(in, 2));
     }
-    return move_axis(y, shape.rank - 1, 1);
+    return incidental(move_axis(y, shape.rank - 1, 1));
 }
 
 /* The input is [N, C * taps, places]. */

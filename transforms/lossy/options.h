@@ -52,7 +52,7 @@ typedef struct {
     RangeMethod ranges;
     double word_cost; /* the target's time for summing four products of bytes, in float multiply-adds */
     Calibration *calibration; /* keeps what int8 measures from one run to the next; may be NULL */
-    Table *memos; /* the same for narrow-weights, within this session: see weights/memo.h */
+    Table *memos;             /* the same for narrow-weights, within this session: see weights/memo.h */
 } Lossy;
 
 #endif

@@ -32,5 +32,6 @@ static Expr *load_from_view(Expr *e, void *unused)
 
 Encoded recall_codes(const Memo *memo)
 {
-    return (Encoded){ex_rewrite(memo->encoded.element, OP_BIT(LOAD), load_from_view, NULL), memo->encoded.lost};
+    return (Encoded){ex_rewrite(memo->encoded.element, OP_BIT(LOAD), load_from_view, NULL),
+                     memo->encoded.lost};
 }

@@ -56,7 +56,8 @@ static void correct_bias(Node *layer, double *lost)
         add_to_sum(layer, (Reals){lost, 1, columns, columns, 1});
 }
 
-static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *tables, const Lossy *how, Memo *memo)
+static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *tables, const Lossy *how,
+                          Memo *memo)
 {
     if (memo && !is_filled(memo))
         memo->inputs = copy_of_inputs(inputs, weights.rows);
@@ -64,7 +65,8 @@ static Node *encode_layer(Node *layer, Matrix weights, Inputs inputs, Tables *ta
     bool is_scaled = balance.inverses != NULL;
     if (memo && !is_filled(memo))
         *memo = (Memo){memo->inputs, is_scaled, encode(layer, weights, inputs, how)};
-    Encoded encoded = memo && memo->is_scaled == is_scaled ? recall_codes(memo) : encode(layer, weights, inputs, how);
+    Encoded encoded =
+        memo && memo->is_scaled == is_scaled ? recall_codes(memo) : encode(layer, weights, inputs, how);
     Field old = layer_weights(layer);
     if (bits_for(layer, how) >= FEWEST_TABLE_BITS)
         tie_table(tables, old, unbalanced(balance, (Field){old.shape, encoded.element}));
@@ -88,11 +90,12 @@ static Value *narrow_layer(Node *node, void *context)
         return NULL;
     Memo *memo = memo_for(narrowing->how, name);
     Matrix weights = matrix_of(layer_weights(node));
-    Inputs inputs = is_filled(memo) ? copy_of_inputs(memo->inputs, weights.rows) : layer_inputs(&narrowing->drawn, node);
+    Inputs inputs =
+        is_filled(memo) ? copy_of_inputs(memo->inputs, weights.rows) : layer_inputs(&narrowing->drawn, node);
     Value *result = NULL;
     if (can_be_rounded(weights))
-        result =
-            node_finish(encode_layer(node_copy(node), weights, inputs, &narrowing->tables, narrowing->how, memo));
+        result = node_finish(
+            encode_layer(node_copy(node), weights, inputs, &narrowing->tables, narrowing->how, memo));
     release_inputs(inputs);
     blob_release(weights.storage);
     return result;
