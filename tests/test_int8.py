@@ -136,7 +136,7 @@ def test_a_norm_with_outlier_gains(mode):
 
 def test_the_mean_error_of_the_weights_is_made_up_for():
     """Every weight but a column's largest rounds down by 0.4 steps, and every input is positive."""
-    w = np.full((256, 16), 1.4 / 127, np.float32)
+    w = np.full((256, 128), 1.4 / 127, np.float32)  # wide enough for integers to pay on every processor
     w[0] = 1
     x = np.random.default_rng(0).uniform(1, 2, (120, 256)).astype(np.float32)
     assert error_of(layer(w), x[100:], quantize="int8-dynamic") > 0.15

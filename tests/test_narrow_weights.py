@@ -60,7 +60,8 @@ def test_a_layer_has_the_error_of_its_bits(measure, options, bound, bits, level,
     ids=["matmul", "conv"],
 )
 def test_the_artifact_holds_only_those_bits(measure, options, bound, bits, text, x, w):
-    summary = measure(model_of(text, w=noise(*w)), noise(*x), **options)
+    alike = noise(*x[:2], *[1] * (len(x) - 2), seed=1)  # as neighbouring pixels are, which rounding expects
+    summary = measure(model_of(text, w=noise(*w)), alike + noise(*x), **options)
     assert summary["weight_bytes"] * 8 / np.prod(w) < 1.03 * bits
     assert summary["error"] < 1.3 * bound
 

@@ -48,7 +48,8 @@ PRUNINGS = [
 
 
 def compiled_prunings(model: Model, settings: Settings, folder: Path) -> dict[str, Entry]:
-    flags = {FLOAT: []} | {str(pruning): pruning.flags(model) for pruning in PRUNINGS}
+    flags: dict[str, list[str]] = {FLOAT: []}
+    flags |= {str(pruning): pruning.flags(model) for pruning in PRUNINGS}
     return {
         name: compiled(model.fetch(), folder / f"{name}.so", [*model.flags, *settings.flags, *own])
         for name, own in flags.items()
