@@ -23,7 +23,7 @@ FUZZ_SECONDS ?= 600
 PACKAGES := build-essential cmake ninja-build pkg-config llvm-19-dev lld-19 libprotobuf-c-dev \
 	protobuf-c-compiler libxxhash-dev libjansson-dev libzip-dev python3-dev python3-venv libcunit1-dev \
 	clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev patchelf \
-	qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross chromium fonts-dejavu-core mandoc zsh fish
 APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 
 C_FOLDERS := support ir frontend transforms codegen runtime cli python tests examples bench

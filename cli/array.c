@@ -100,10 +100,14 @@ void note_conversion(const Array *array, DType dtype)
              nnc_dtype_name(dtype));
 }
 
+static bool has_same_shape(const Array *a, const Array *b)
+{
+    return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof(int64_t)) == 0;
+}
+
 double array_error(const Array *actual, const Array *reference)
 {
-    if (actual->rank != reference->rank ||
-        memcmp(actual->shape, reference->shape, (size_t)actual->rank * sizeof(int64_t)) != 0)
+    if (!has_same_shape(actual, reference))
         return INFINITY;
     /* The wider type holds the square of any double. */
     long double difference = 0, magnitude = 0;
@@ -117,6 +121,43 @@ double array_error(const Array *actual, const Array *reference)
         }
     }
     return (double)sqrtl(magnitude > 0 ? difference / magnitude : difference);
+}
+
+double largest_difference(const Array *actual, const Array *reference)
+{
+    double largest = has_same_shape(actual, reference) ? 0 : NAN;
+    for (int64_t i = 0; !isnan(largest) && i < actual->count; i++) {
+        double difference = fabs(array_value(actual, i) - array_value(reference, i));
+        largest = isfinite(difference) ? fmax(largest, difference) : largest;
+    }
+    return largest;
+}
+
+int64_t count_nans(const Array *array)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < array->count; i++)
+        count += isnan(array_value(array, i)) != 0;
+    return count;
+}
+
+int64_t count_infinities(const Array *array)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < array->count; i++)
+        count += isinf(array_value(array, i)) != 0;
+    return count;
+}
+
+double worst_error(Arrays actual, Arrays reference)
+{
+    double worst = NAN;
+    EACH (array, actual) {
+        const Array *expected = array_named(reference, array.name);
+        if (expected)
+            worst = fmax(worst, array_error(&array, expected));
+    }
+    return worst;
 }
 
 nnc_tensor array_for_runtime(const Array *array)

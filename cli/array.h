@@ -40,6 +40,15 @@ void note_conversion(const Array *array, DType dtype);
  * if NaN or an infinity is in one and not the other. */
 double array_error(const Array *actual, const Array *reference);
 
+/* The largest difference between finite elements; NaN if the shapes differ. */
+double largest_difference(const Array *actual, const Array *reference);
+
+int64_t count_nans(const Array *array);
+int64_t count_infinities(const Array *array);
+
+/* That of the worst array that both have, by name; or NaN if they share none. */
+double worst_error(Arrays actual, Arrays reference);
+
 /* To and from the runtime's and the compiler's forms. Only `array_copy` never shares the data. */
 nnc_tensor array_for_runtime(const Array *array);
 Array array_copy(const char *name, const nnc_tensor *tensor);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/atlas/atlas.h"
 #include "cli/commands.h"
 #include "cli/lossy/summary.h"
 #include "cli/timing.h"
@@ -21,9 +22,10 @@ static void perform(Options *options, json_t *result)
     if (!options->output)
         options->output = artifact ? default_artifact(options->model) : "-";
     check_output(options, artifact);
-    if (is_artifact(options->model))
-        fail("%s is already compiled: give the ONNX file", printable(options->model));
-    options->compile.reports = result_is_wanted(options) && !options->no_report;
+    check_side_file(options, "--html", options->html);
+    refuse_artifact(options->model);
+    options->compile.reports = (result_is_wanted(options) || options->html) && !options->no_report;
+    options->compile.logs_passes = result_is_wanted(options) || options->html;
     double start = seconds_now();
     Compilation compiled = compile_model(options->model, options->output, &options->compile);
     CodeStatistics code = compiled.code;
@@ -36,8 +38,12 @@ static void perform(Options *options, json_t *result)
                     options->compile.preset_flags);
     if (compiled.loss)
         add_members(result, "{s:O}", "lossy", compiled.loss);
+    if (compiled.passes)
+        json_object_update(result, compiled.passes);
     if (!artifact)
         return;
+    if (options->html)
+        describe_program(result, read_atlas(code.atlas, INT64_MAX));
     if (code.architectures)
         add_members(result, "{s:s}", "arch", code.architectures);
     if (options->compile.compress)
@@ -59,6 +65,15 @@ static const char *compression_text(const json_t *result)
                                                       : ", which compression would not shrink";
 }
 
+static void add_changes(Grid *grid, const json_t *result)
+{
+    const json_t *before = json_object_get(result, "before"), *after = json_object_get(result, "after");
+    grid_row(grid, "  graph\t%.0f operations, from %.0f; %s", number_at(after, "nodes"),
+             number_at(before, "nodes"), quantity_text(number_at(after, "flops"), "FLOP"));
+    grid_row(grid, "  traffic\t%s, from %s", bytes_text(number_at(after, "traffic_bytes")),
+             bytes_text(number_at(before, "traffic_bytes")));
+}
+
 static void print(const json_t *result)
 {
     printf("Wrote %s in %.2f s\n", text_at(result, "output"), number_at(result, "compile_s"));
@@ -71,6 +86,7 @@ static void print(const json_t *result)
     else
         grid_row(&grid, "  processor\t%s%s", text_at(result, "cpu"),
                  native ? " (native: for another machine, use --cpu)" : "");
+    add_changes(&grid, result);
     grid_row(&grid, "  kernels\t%.0f in a run, %.0f in the file", number_at(result, "kernels"),
              number_at(result, "distinct_kernels"));
     grid_row(&grid, "  size\t%s (%s of weights%s)", bytes_text(number_at(result, "artifact_bytes")),

@@ -6,6 +6,7 @@
 
 #include "cli/npy.h"
 #include "frontend/frontend.h"
+#include "support/spelling.h"
 
 typedef struct {
     const Signature *signature;
@@ -54,6 +55,11 @@ static Arrays read_file(const char *path, bool in_place)
     return arrays;
 }
 
+Arrays read_arrays(const char *path)
+{
+    return read_file(path, false);
+}
+
 /* The file's only array, or the one that has the name. */
 static Array read_one(const char *path, const char *name, bool in_place)
 {
@@ -97,7 +103,10 @@ static _Noreturn void no_such_input(const Signature *signature, const char *name
         fail("the model has no inputs");
     if (!*name)
         fail("say which input it is, as NAME=FILE; the model's inputs are %s", names);
-    fail("the model has no input '%s'; its inputs are %s", printable(name), names);
+    Strings known = {0};
+    EACH (port, signature->ports)
+        PUSH(known, port.name);
+    fail("the model has no input '%s'%s; its inputs are %s", printable(name), suggestion(name, known), names);
 }
 
 static void add_input(Reader *reader, const char *path, const char *name, Array array)

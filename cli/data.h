@@ -10,6 +10,9 @@ Arrays read_inputs(const nnc_model *model, Strings arguments);
 /* The same, but of the types that the files have, and as `npy_map` leaves them. */
 Arrays map_inputs(const Signature *signature, Strings arguments);
 
+/* All that one file holds, under the names that it has there. */
+Arrays read_arrays(const char *path);
+
 /* The NAME of an argument that is NAME=FILE, or NULL. */
 const char *assigned_input(const Signature *signature, const char *argument);
 

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "cli/atlas/atlas.h"
 #include "cli/lossy/lossy.h"
 #include "cli/lossy/request.h"
+#include "cli/pass_log.h"
 #include "cli/report.h"
 #include "cli/tuning/tune.h"
 #include "ir/text.h"
@@ -31,6 +33,15 @@ CodegenOptions codegen_options(const CompileOptions *options)
     };
     PUSH(codegen.build, (Property){"compiler", "nnc " NNC_VERSION});
     PUSH(codegen.build, (Property){"flags", options->record ? options->record : ""});
+    return codegen;
+}
+
+CodegenOptions described_options(const Graph *graph, const CompileOptions *options)
+{
+    CodegenOptions codegen = codegen_options(options);
+    codegen.write_atlas = write_atlas;
+    EACH (property, graph->provenance)
+        PUSH(codegen.build, property);
     return codegen;
 }
 
@@ -73,8 +84,8 @@ Compilation write_graph(Graph *graph, const char *model, const char *output, con
         return (Compilation){0};
     }
     json_t *tuning = options->pipeline.level >= 3 ? tune_graph(graph, model, options) : NULL;
-    CodegenOptions codegen = codegen_options(options);
-    codegen.compress = options->compress; /* which the tuner's builds need not wait for */
+    CodegenOptions codegen = described_options(graph, options);
+    codegen.compress = options->compress; /* which trial builds need not wait for */
     return (Compilation){generate_code(graph, &codegen, output), tuning};
 }
 
@@ -84,8 +95,11 @@ Compilation compile_model(const char *model, const char *output, const CompileOp
         note("--preset %s stands for %s", options->preset,
              *options->preset_flags ? options->preset_flags : "no further flags here");
     Graph *graph = import_onnx(model, &options->import);
-    if (is_lossy(options))
-        return compile_lossy(graph, model, output, options);
-    run_pipeline(graph, &options->pipeline);
-    return write_graph(graph, model, output, options);
+    PipelineOptions watched = options->logs_passes ? with_log(options->pipeline) : options->pipeline;
+    if (!is_lossy(options))
+        run_pipeline(graph, &watched);
+    Compilation compilation = is_lossy(options) ? compile_lossy(graph, &watched, model, output, options)
+                                                : write_graph(graph, model, output, options);
+    compilation.passes = options->logs_passes ? ((PassLog *)watched.watcher)->result : NULL;
+    return compilation;
 }

@@ -32,7 +32,8 @@ typedef struct {
     enum { EMIT_SO, EMIT_IR, EMIT_DOT, EMIT_LLVM, EMIT_ASM, EMIT_CUDA } emit;
     bool no_cache;
     bool reports; /* whether to measure what a lossy compile has cost */
-    int device;   /* the GPU that a build is loaded on, or -1 if none was named */
+    bool logs_passes;
+    int device; /* the GPU that a build is loaded on, or -1 if none was named */
     struct {
         int threads; /* 0 for the default */
         double seconds;
@@ -43,6 +44,7 @@ typedef struct {
     CodeStatistics code; /* zero unless code was generated */
     json_t *tuning;      /* what tune_graph reported, or NULL */
     json_t *loss;        /* what summarise_loss reported, or NULL */
+    json_t *passes;      /* a PassLog's result, or NULL */
 } Compilation;
 
 /* Compiles the ONNX file to `output` ("-" is standard output), which is replaced only on success. */
@@ -54,7 +56,9 @@ Compilation write_graph(Graph *graph, const char *model, const char *output, con
 /* Turns off the passes that would only slow the target down. */
 void suit_passes_to_target(CompileOptions *options);
 
+/* With the second, the artifact also describes its source and its kernels. */
 CodegenOptions codegen_options(const CompileOptions *options);
+CodegenOptions described_options(const Graph *graph, const CompileOptions *options);
 
 /* For calibrating, tuning and measuring. */
 int compile_threads(const CompileOptions *options);

@@ -3,16 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "cli/commands.h"
-
-static const Command *const commands[] = {&compile_command, &run_command, &bench_command, &compare_command,
-                                          &cache_command};
-
-/* These are reserved, so that they get a better answer than "unknown". */
-static const char *const planned[] = {"inspect", "profile", "verify", "advise"};
+#include "cli/html/page.h"
+#include "cli/usage/usage.h"
+#include "support/spelling.h"
 
 typedef struct {
     int count;
@@ -20,56 +14,15 @@ typedef struct {
     const Command *command; /* once it is known */
 } Invocation;
 
-static bool is_standard_output(const char *path)
-{
-    return path && strcmp(path, "-") == 0;
-}
-
-void check_output(const Options *options, bool binary)
-{
-    struct stat model, output;
-    if (is_standard_output(options->output)) {
-        if (options->json)
-            usage_error("--json and the output would both go to standard output: give -o FILE");
-        if (binary && isatty(STDOUT_FILENO))
-            usage_error("-o - would write binary data to the terminal: redirect it, or give -o FILE");
-    } else if (stat(options->model, &model) == 0 && stat(options->output, &output) == 0 &&
-               model.st_dev == output.st_dev && model.st_ino == output.st_ino) {
-        usage_error("the output %s would overwrite the model: give another with -o",
-                    printable(options->output));
-    }
-}
-
-bool result_is_wanted(const Options *options)
-{
-    return options->json || !options->output || !(options->quiet || is_standard_output(options->output));
-}
-
-static void print_overview(void)
-{
-    Grid grid = {.alignment = "ll"};
-    for (int i = 0; i < LENGTH(commands); i++)
-        grid_row(&grid, "  %s\t%s", commands[i]->name, commands[i]->summary);
-    printf("nnc compiles ONNX models ahead of time.\n\n"
-           "Usage: nnc COMMAND MODEL [OPTIONS]\n"
-           "       nnc cache dir|list|clear\n"
-           "       nnc COMMAND --help\n"
-           "       nnc --version\n\n"
-           "Commands:\n");
-    grid_print(&grid);
-    printf("\nExit status: 0 done, 1 the model, the data or the machine is at fault, 2 wrong usage,\n"
-           "3 --max-error cannot be met.\n");
-}
-
 static const Command *find_command(const char *name)
 {
-    for (int i = 0; i < LENGTH(commands); i++)
+    Strings names = {0};
+    for (int i = 0; i < command_count; i++) {
         if (strcmp(name, commands[i]->name) == 0)
             return commands[i];
-    for (int i = 0; i < LENGTH(planned); i++)
-        if (strcmp(name, planned[i]) == 0)
-            usage_error("the command %s is not available in nnc " NNC_VERSION, name);
-    usage_error("unknown command '%s'", printable(name));
+        PUSH(names, commands[i]->name);
+    }
+    usage_error("unknown command '%s'%s", printable(name), suggestion(name, names));
 }
 
 static void perform(const Command *command, Options *options)
@@ -77,6 +30,7 @@ static void perform(const Command *command, Options *options)
     if (!options->model && command->bit != CACHE)
         usage_error("a model is needed: nnc %s %s", command->name, command->arguments);
     silence_notes(options->quiet);
+    check_side_file(options, "--html", options->html);
     json_t *result = result_new(command->name);
     if (options->model)
         add_members(result, "{s:s}", "model", valid_utf8(options->model));
@@ -87,6 +41,11 @@ static void perform(const Command *command, Options *options)
     } else if (result_is_wanted(options)) {
         command->print(result);
     }
+    if (options->html)
+        write_page(result, options->html);
+    const char *failure = command->verdict ? command->verdict(result) : NULL;
+    if (failure && fflush(stdout) == 0)
+        check_failed("%s", failure);
 }
 
 static void dispatch(Invocation *invocation)
@@ -94,14 +53,12 @@ static void dispatch(Invocation *invocation)
     const Command *command = invocation->command = find_command(invocation->words[1]);
     Options options =
         parse_options(command->bit, (Strings){(const char **)invocation->words + 2, invocation->count - 2});
-    if (options.help) {
-        printf("Usage: nnc %s %s [OPTIONS]\n\n%s.\n", command->name, command->arguments, command->summary);
-        print_options(command->bit);
-    } else if (options.list_passes) {
+    if (options.help)
+        print_help(command);
+    else if (options.list_passes)
         print_passes();
-    } else {
+    else
         perform(command, &options);
-    }
 }
 
 static void start(void *argument)
@@ -116,6 +73,10 @@ static void start(void *argument)
         print_overview();
     else if (strcmp(first, "--list-passes") == 0)
         print_passes();
+    else if (strcmp(first, "--manual") == 0)
+        print_manual();
+    else if (strcmp(first, "--completion") == 0)
+        print_completion(invocation->count > 2 ? invocation->words[2] : "");
     else
         dispatch(invocation);
     if (fflush(stdout) != 0 || ferror(stdout))

@@ -2,10 +2,12 @@
 
 #include <elf.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/data.h"
 #include "cli/report.h"
 #include "cli/timing.h"
+#include "runtime/model.h"
 #include "runtime/state.h"
 #include "support/file.h"
 
@@ -20,13 +22,30 @@ static void free_model(void *model)
     nnc_model_free(model);
 }
 
-static nnc_model *load_artifact(const char *path, int device)
+nnc_model *load_artifact(const char *path, int device)
 {
     nnc_model *model;
     check(
         nnc_model_load(path, &(nnc_load_options){sizeof(nnc_load_options), device > 0 ? device : 0}, &model));
     defer(free_model, model);
     return model;
+}
+
+nnc_model *open_description(const char *path)
+{
+    nnc_model *model;
+    check(nnc_model_describe(path, &model));
+    defer(free_model, model);
+    return model;
+}
+
+const char *build_property(const nnc_model *model, const char *key)
+{
+    const nnc_info *info = nnc_model_info(model);
+    for (size_t i = 0; i < info->build_count; i++)
+        if (strcmp(info->build[i].key, key) == 0)
+            return info->build[i].value;
+    return "";
 }
 
 nnc_model *load_build(const char *path, const CompileOptions *options)
@@ -54,25 +73,63 @@ bool is_artifact(const char *path)
     return elf;
 }
 
+typedef struct {
+    const char *model;
+    const CompileOptions *options;
+    Build build;
+} Order;
+
+static void fill_order(void *argument)
+{
+    Order *order = argument;
+    CodeStatistics code = compile_model(order->model, order->build.path, order->options).code;
+    order->build.launches = code.launches;
+    order->build.flops = code.flops;
+}
+
+Build compile_apart(const char *path, const CompileOptions *options)
+{
+    Order order = {path, options, {.path = temporary_file(NULL)}};
+    double start = seconds_now();
+    run_apart(fill_order, &order);
+    order.build.compile_seconds = seconds_now() - start;
+    order.build.artifact_bytes = file_bytes(order.build.path);
+    return order.build;
+}
+
 Build build_model(const char *path, const CompileOptions *options)
 {
-    const char *artifact = temporary_file(NULL);
-    double start = seconds_now();
-    Build build = {.statistics = compile_model(path, artifact, options).code};
-    build.compile_seconds = seconds_now() - start;
-    build.artifact_bytes = file_bytes(artifact);
-    build.model = load_build(artifact, options);
+    Build build = compile_apart(path, options);
+    build.model = load_build(build.path, options);
+    unlink(build.path);
     return build;
+}
+
+void refuse_artifact(const char *path)
+{
+    if (is_artifact(path))
+        fail("%s is already compiled: give the ONNX file", printable(path));
+}
+
+void refuse_compile_options(const Options *options)
+{
+    if (*options->compile.flags)
+        usage_error("%s is already compiled, so %s can have no effect: give the ONNX file instead",
+                    printable(options->model), printable(options->compile.flags));
+}
+
+const char *chosen_artifact(const Options *options)
+{
+    if (!is_artifact(options->model))
+        return compile_apart(options->model, &options->compile).path;
+    refuse_compile_options(options);
+    return options->model;
 }
 
 nnc_model *chosen_model(const Options *options)
 {
-    bool compiled = is_artifact(options->model);
-    if (compiled && *options->compile.flags)
-        usage_error("%s is already compiled, so %s can have no effect: give the ONNX file instead",
-                    printable(options->model), printable(options->compile.flags));
-    nnc_model *model = compiled ? load_artifact(options->model, options->compile.device)
-                                : build_model(options->model, &options->compile).model;
+    bool takes_device = options->compile.cuda || is_artifact(options->model);
+    nnc_model *model = load_artifact(chosen_artifact(options), takes_device ? options->compile.device : 0);
     check_device(options, is_on_gpu(model));
     return model;
 }

@@ -7,14 +7,26 @@
 #include "runtime/cuda/allocation.h"
 
 typedef struct {
+    const char *path; /* of a temporary file */
     nnc_model *model;
-    CodeStatistics statistics;
-    int64_t artifact_bytes;
+    int launches; /* with `flops`, as in CodeStatistics */
+    int64_t flops, artifact_bytes;
     double compile_seconds;
 } Build;
 
 /* Whether the file is an artifact rather than an ONNX model. */
 bool is_artifact(const char *path);
+void refuse_artifact(const char *path);
+
+/* For a MODEL that is an artifact. */
+void refuse_compile_options(const Options *options);
+
+/* `clean_up_now` frees a model early. One that is only described cannot run, and may be for any machine. */
+nnc_model *load_artifact(const char *path, int device);
+nnc_model *open_description(const char *path);
+
+/* What the artifact records of how it was made, or "". */
+const char *build_property(const nnc_model *model, const char *key);
 
 /* Loads what was compiled with these options. */
 nnc_model *load_build(const char *path, const CompileOptions *options);
@@ -24,10 +36,13 @@ bool is_on_gpu(const nnc_model *model);
 /* Refuses a --device that would have no effect. */
 void check_device(const Options *options, bool uses_gpu);
 
-/* Compiles to a temporary file, and loads that. */
+/* Compiles in a session apart, so that the compiler's memory is given back. The second loads the model, and
+ * removes the file. */
+Build compile_apart(const char *path, const CompileOptions *options);
 Build build_model(const char *path, const CompileOptions *options);
 
 /* The command's MODEL, compiled first if need be. */
+const char *chosen_artifact(const Options *options);
 nnc_model *chosen_model(const Options *options);
 
 /* What --input can give: the inputs, and then the states. Both return NULL if there is no such port. */

@@ -119,6 +119,42 @@ json_t *number_or_null(double number)
     return isfinite(number) ? json_real(number) : json_null();
 }
 
+json_t *count_or_null(double count)
+{
+    return isnan(count) ? json_null() : json_integer((json_int_t)fmin(count, 0x1p62));
+}
+
+json_t *read_json(const char *path, const char *what)
+{
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    Blob *file = blob_map(path);
+    size_t mark = sizeof byte_order_mark - 1;
+    size_t skipped = file->size >= mark && memcmp(file->data, byte_order_mark, mark) == 0 ? mark : 0;
+    if (!file->size)
+        fail("%s is empty, where %s was expected", printable(path), what);
+    json_error_t error;
+    json_t *root = owned_json(json_loadb((const char *)file->data + skipped, file->size - skipped,
+                                         JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error));
+    blob_release(file);
+    if (!root)
+        fail("%s is damaged, or is not %s, which is JSON in UTF-8: line %d, column %d: %s", printable(path),
+             what, error.line, error.column, printable(error.text));
+    return root;
+}
+
+const char *compact_json(const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    if (!text)
+        fail("out of memory");
+    return blob_adopt(text, strlen(text) + 1)->data;
+}
+
+size_t count_at(const json_t *object, const char *key)
+{
+    return json_array_size(json_object_get(object, key));
+}
+
 const char *text_at(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -138,24 +174,51 @@ const char *shape_text(const json_t *shape)
         const json_t *size = json_array_get(shape, i);
         text_print(&text, "%s%s", i ? ", " : "",
                    json_is_string(size) ? printable(json_string_value(size))
-                                        : format("%lld", (long long)json_integer_value(size)));
+                                        : format("%.0f", json_number_value(size)));
     }
     return format("[%s]", text_string(&text));
 }
 
+const char *quantity_text(double amount, const char *unit)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
+    if (isnan(amount))
+        return "-";
+    int prefix = 0;
+    for (; amount >= 999.5 && prefix + 1 < LENGTH(prefixes); prefix++)
+        amount /= 1000;
+    return format("%s%s%s%s", prefix ? significant(amount) : format("%.0f", amount),
+                  prefix || *unit ? " " : "", prefixes[prefix], unit);
+}
+
 const char *bytes_text(double bytes)
 {
-    static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
-    int unit = 0;
-    for (; bytes >= 999.5 && unit + 1 < LENGTH(units); unit++)
-        bytes /= 1000;
-    return unit ? format("%s %s", significant(bytes), units[unit]) : format("%.0f B", bytes);
+    return quantity_text(bytes, "B");
 }
 
 const char *significant(double number)
 {
     int decimals = isnormal(number) ? 2 - (int)floor(log10(fabs(number))) : 0;
     return format("%.*f", decimals > 0 ? decimals : 0, number);
+}
+
+const char *error_text(double error)
+{
+    return isfinite(error) ? format("%.2g", error) : "differs";
+}
+
+const char *list_text(const json_t *object, const char *key)
+{
+    Text text = {0};
+    EACH_ENTRY (item, object, key)
+        text_print(&text, "%s%s", item_at ? ", " : "",
+                   json_is_string(item) ? printable(json_string_value(item)) : "");
+    return text_string(&text);
+}
+
+const char *counted(double count, const char *noun)
+{
+    return format("%.0f %s%s", count, noun, count == 1 ? "" : "s");
 }
 
 void grid_row(Grid *grid, const char *pattern, ...)

@@ -39,15 +39,41 @@ json_t *add_entry(json_t *parent, const char *key);
 /* JSON has only UTF-8 and finite numbers: other bytes become \xNN, and other numbers null. */
 const char *valid_utf8(const char *text);
 json_t *number_or_null(double number);
+json_t *count_or_null(double count); /* as an integer */
+
+/* Reads a file that should hold `what`. All its numbers become reals, however they are spelled. */
+json_t *read_json(const char *path, const char *what);
+
+/* On one line, in ASCII. */
+const char *compact_json(const json_t *value);
+
+/* Loops with `entry` as each element of the list `key` of an object. */
+#define EACH_ENTRY(entry, object, key)                                                                       \
+    for (size_t entry##_at = 0, entry##_go = 1; entry##_go && entry##_at < count_at(object, key);            \
+         entry##_at++)                                                                                       \
+        for (json_t *entry = (entry##_go = 0, json_array_get(json_object_get(object, key), entry##_at));     \
+             !entry##_go; entry##_go = 1)
+
+size_t count_at(const json_t *object, const char *key);
 
 /* Members of an object. Text is made printable, and a number that is missing or null is NaN. */
 const char *text_at(const json_t *object, const char *key);
 double number_at(const json_t *object, const char *key);
 
-/* Such as "[1, 3]", "46.8 MB" and "0.0123". */
+/* Such as "[1, 3]", "3.64 GFLOP", "46.8 MB" and "0.0123". */
 const char *shape_text(const json_t *shape);
+const char *quantity_text(double amount, const char *unit);
 const char *bytes_text(double bytes);
 const char *significant(double number);
+
+/* An error, which is NaN if a shape differs or a NaN or an infinity is new. */
+const char *error_text(double error);
+
+/* The strings of the list `key`, with commas between them. */
+const char *list_text(const json_t *object, const char *key);
+
+/* Such as "1 thread" and "2 threads". */
+const char *counted(double count, const char *noun);
 
 /* A table whose columns are as wide as their widest cell. */
 typedef struct {

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/data.h"
 #include "cli/model.h"
 #include "cli/report.h"
 #include "runtime/model.h"
+#include "support/spelling.h"
 #include "support/table.h"
 
 /* The value of each of a model's dimensions. */
@@ -65,18 +67,20 @@ static void apply_size(Sizes sizes, const char *assignment)
     const char *equals = strrchr(assignment, '=');
     const char *name = format("%.*s", (int)(equals - assignment), assignment);
     Text known = {0};
+    Strings names = {0};
     bool found = false;
     for (size_t i = 0; i < sizes.info->dimension_count; i++) {
         const nnc_dimension *dimension = &sizes.info->dimensions[i];
         text_print(&known, "%s'%s'", i ? ", " : "", printable(dimension->name));
+        PUSH(names, dimension->name);
         if (strcmp(dimension->name, name) == 0) {
             settle(sizes, dimension, strtoll(equals + 1, NULL, 10), "--size");
             found = true;
         }
     }
     if (!found)
-        fail("--size: the model has no dynamic size '%s'; it has %s", printable(name),
-             known.size ? known.bytes : "none");
+        fail("--size: the model has no dynamic size '%s'%s; it has %s", printable(name),
+             suggestion(name, names), known.size ? known.bytes : "none");
 }
 
 static void apply_batch(Sizes sizes, const nnc_model *model, int64_t batch)
@@ -183,6 +187,12 @@ Arrays sample_inputs(Models models, Arrays given, Strings sizes, int64_t batch)
         PUSH(inputs, array ? *array : sample_input(chosen, port, i));
     }
     return inputs;
+}
+
+Arrays chosen_inputs(Models models, const Options *options)
+{
+    return sample_inputs(models, read_inputs(models.at[0], options->inputs), options->sizes,
+                         options->batches.count ? options->batches.at[0] : 0);
 }
 
 void describe_sample(json_t *object, Arrays inputs)

@@ -2,12 +2,12 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
 
 #include "cli/report.h"
+#include "cli/sample.h"
 
 #define DEFAULT_SECONDS 1.0
 #define WARMUP_SECONDS 0.1
@@ -77,64 +77,16 @@ void take_turns(Racers racers, Budget budget)
                 run_burst(racer, (Budget){burst.seconds, left < burst.runs ? left : burst.runs});
             more |= racer->times.count < budget.runs;
         }
-        more &= round < FEWEST_ROUNDS || seconds_now() < end;
+        more &= round < FEWEST_ROUNDS || round < budget.rounds || seconds_now() < end;
     }
 }
 
-double speedup_over(const Racer *racer, const Racer *baseline)
+Estimate speedup_over(const Racer *racer, const Racer *baseline)
 {
     Samples ratios = {0};
     for (int round = 0; round < racer->bursts.count && round < baseline->bursts.count; round++)
         PUSH(ratios, baseline->bursts.at[round] / racer->bursts.at[round]);
-    return median(ratios.at, ratios.count);
-}
-
-static int ascending(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static double *sorted_copy(const double *samples, int count)
-{
-    double *sorted = duplicate(samples, (size_t)count, sizeof *samples);
-    qsort(sorted, (size_t)count, sizeof *sorted, ascending);
-    return sorted;
-}
-
-/* Interpolates between the two nearest samples. */
-static double quantile(const double *sorted, int count, double fraction)
-{
-    double position = fraction * (count - 1);
-    int below = (int)position;
-    return below + 1 < count ? sorted[below] + (position - below) * (sorted[below + 1] - sorted[below])
-                             : sorted[below];
-}
-
-double median(const double *samples, int count)
-{
-    return quantile(sorted_copy(samples, count), count, 0.5);
-}
-
-double lower_quartile(const double *samples, int count)
-{
-    return quantile(sorted_copy(samples, count), count, 0.25);
-}
-
-void describe_latency(json_t *object, Samples times)
-{
-    int count = times.count;
-    const double *sorted = sorted_copy(times.at, count);
-    double sum = 0, squares = 0;
-    EACH (time, times)
-        sum += time;
-    double mean = sum / count;
-    EACH (time, times)
-        squares += (time - mean) * (time - mean);
-    add_members(object, "{s:i, s:{s:f, s:f, s:f, s:f, s:f, s:f, s:f}}", "iterations", count, "latency_ms",
-                "mean", mean, "std", count > 1 ? sqrt(squares / (count - 1)) : 0.0, "min", sorted[0], "max",
-                sorted[count - 1], "p50", quantile(sorted, count, 0.5), "p95", quantile(sorted, count, 0.95),
-                "p99", quantile(sorted, count, 0.99));
+    return estimate_median(ratios);
 }
 
 /* Where the kernel gives no name, as on Arm, the architecture stands in. */
@@ -168,6 +120,12 @@ const char *machine_text(const json_t *result)
         return text_at(machine, "cpu");
     return format("%s (GPU %.0f, code for %s)", text_at(machine, "gpu"), number_at(machine, "device"),
                   text_at(machine, "gpu_code"));
+}
+
+void print_setting(const json_t *result)
+{
+    printf("%s on %s, %s; inputs: %s\n\n", text_at(result, "model"), machine_text(result),
+           counted(number_at(result, "threads"), "thread"), short_sample_text(result, SHOWN_INPUTS));
 }
 
 void print_timing_note(const json_t *result)

@@ -1,10 +1,9 @@
-/* Timing runs, and summing up the times. */
+/* Timing runs. */
 #ifndef NNC_CLI_TIMING_H
 #define NNC_CLI_TIMING_H
 
 #include "cli/model.h"
-
-typedef LIST(double) Samples;
+#include "cli/statistics.h"
 
 double seconds_now(void);
 
@@ -12,6 +11,7 @@ double seconds_now(void);
 typedef struct {
     double seconds;
     int64_t runs;
+    int rounds; /* that racers take even if the seconds are up */
 } Budget;
 
 Budget chosen_budget(const Options *options);
@@ -33,13 +33,7 @@ typedef LIST(Racer *) Racers;
 /* A machine's speed drifts from one second to the next, so racers take turns in short bursts, and a speed-up
  * is the median of the ratios within each round. The budget is for each racer. */
 void take_turns(Racers racers, Budget budget);
-double speedup_over(const Racer *racer, const Racer *baseline);
-
-double median(const double *samples, int count);
-double lower_quartile(const double *samples, int count);
-
-/* Adds `iterations`, and `latency_ms` with mean, std, min, max, p50, p95 and p99. */
-void describe_latency(json_t *object, Samples times);
+Estimate speedup_over(const Racer *racer, const Racer *baseline);
 
 const char *processor_name(void);
 
@@ -49,5 +43,8 @@ void describe_machine(json_t *object, const nnc_model *model);
 /* For a result that has `machine`: what it ran on, and a line on what was timed if that needs saying. */
 const char *machine_text(const json_t *result);
 void print_timing_note(const json_t *result);
+
+/* A heading, for a result that also has `model`, `threads` and `shapes`. */
+void print_setting(const json_t *result);
 
 #endif

@@ -49,6 +49,7 @@ typedef struct {
     int64_t frame_slots, scratch_bound;
     Strings messages, sites;
     Properties build;
+    const char *atlas; /* or NULL */
     CudaCode cuda;
 } Manifest;
 

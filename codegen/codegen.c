@@ -1,5 +1,6 @@
 #include "codegen/codegen.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "codegen/compress.h"
@@ -8,40 +9,8 @@
 #include "codegen/cuda/source.h"
 #include "codegen/llvm/llvm.h"
 #include "codegen/tied.h"
+#include "ir/cost.h"
 #include "support/file.h"
-
-static int64_t likely_count(Field field)
-{
-    return likely_value(element_count(field.shape));
-}
-
-/* Nominal: what the definition of the operation takes, whichever algorithm runs it. */
-static int64_t node_flops(const Node *node)
-{
-    const Field *fields = node->fields.at;
-    switch (node->op) {
-    case OP_MATMUL: return 2 * likely_count(fields[RESULT]) * likely_value(shape_last(fields[LEFT].shape));
-    case OP_CONV:
-        return 2 * likely_count(fields[RESULT]) *
-               likely_value(element_count(shape_range(fields[RIGHT].shape, 0, fields[RIGHT].shape.rank - 1)));
-    case OP_ATTENTION:
-        return 2 * likely_count(fields[SCORE]) *
-               likely_value(ex_add(shape_last(fields[QUERY].shape), shape_last(fields[VALUES].shape)));
-    case OP_REDUCE: return likely_count(fields[SOURCE]);
-    default: return 0;
-    }
-}
-
-static int64_t region_flops(const Region *region)
-{
-    int64_t flops = 0;
-    EACH (node, region->nodes) {
-        flops += node_flops(node);
-        EACH (inner, node->regions)
-            flops += region_flops(inner);
-    }
-    return flops;
-}
 
 CpuTarget cpu_target(const CodegenOptions *options)
 {
@@ -65,6 +34,7 @@ static void write_output(Program *program, const CodegenOptions *options, const 
     LlvmOptions llvm = {.cpu = cpu, .approximate_math = options->tuned_kernels};
     if (options->output == OUTPUT_ARTIFACT) {
         CodePath code = compile_program(program, &llvm);
+        program->manifest.atlas = options->write_atlas ? options->write_atlas(program) : "";
         if (options->compress)
             program->manifest = compress_weights(&program->manifest, &code, &llvm);
         write_artifact(&program->manifest, &code, path);
@@ -81,7 +51,8 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
 {
     CpuTarget target = cpu_target(options);
     CudaTarget device = options->cuda ? cuda_target(options) : (CudaTarget){0};
-    int64_t flops = region_flops(graph->body);
+    double flops = graph_cost(graph).flops;
+    note_flops(graph);
     Table weights = note_matmul_weights(graph);
     Backend backend = options->cuda ? prepare_for_cuda(graph, &device) : prepare_for_cpu(graph, &target);
     look_up_in_packed_weights(graph, &weights);
@@ -99,9 +70,10 @@ CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const 
                             .launches = program->likely_launches,
                             .distinct_kernels = program->kernels.count,
                             .sites = program->sites,
+                            .atlas = program->manifest.atlas,
                             .weight_bytes = weight_bytes,
                             .stored_weight_bytes = program->manifest.weight_bytes,
-                            .flops = flops,
+                            .flops = (int64_t)fmin(flops, 0x1p62),
                             .workspace_bytes = program->likely_workspace_bytes,
                             .live_bytes = program->likely_live_bytes};
 }

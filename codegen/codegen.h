@@ -19,7 +19,8 @@ typedef struct {
     bool may_round_rows; /* to 16 bits, where few of them meet weights of 8 bits or fewer */
     bool compress;
     bool sparse_kernels, sparse_storage;
-    Properties build; /* recorded in the artifact */
+    Properties build;                                   /* recorded in the artifact */
+    const char *(*write_atlas)(const Program *program); /* likewise, or NULL for none */
     enum { OUTPUT_ARTIFACT, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_CUDA } output;
 } CodegenOptions;
 
@@ -28,6 +29,7 @@ typedef struct {
     const char *architectures; /* NULL without CUDA */
     int distinct_kernels;
     Sites sites;
+    const char *atlas; /* of an artifact */
     int64_t weight_bytes;
     int64_t stored_weight_bytes; /* fewer if they are compressed */
     /* With every symbol at its likely value, and the body of a loop counted once. */

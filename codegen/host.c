@@ -169,7 +169,18 @@ Expr *claim(Host *host, const Value *value, const Destination *destination)
     return ex_add(destination->base, destination->offset);
 }
 
-static int kernel_number(Host *host, Kernel *kernel)
+/* Such as "_1xNx384", since a profiler shows only symbols. */
+static const char *shape_suffix(const Node *node)
+{
+    Shape shape = node->results.count ? node->results.at[0]->shape : NO_AXES;
+    Text text = {0};
+    for (int axis = 0; axis < shape.rank; axis++)
+        text_print(&text, "%c%s", axis ? 'x' : '_',
+                   is_constant(shape.at[axis]) ? format("%.0f", constant_value(shape.at[axis])) : "N");
+    return text_string(&text);
+}
+
+static int kernel_number(Host *host, const Node *node, Kernel *kernel)
 {
     const char *key = kernel_finish(kernel);
     int *number = table_get_name(&host->kernel_numbers, key);
@@ -177,6 +188,7 @@ static int kernel_number(Host *host, Kernel *kernel)
         number = duplicate(&host->program->kernels.count, 1, sizeof(int));
         table_put_name(&host->kernel_numbers, key, number);
         PUSH(host->program->kernels, kernel);
+        kernel->suffix = shape_suffix(node);
     }
     return *number;
 }
@@ -194,13 +206,13 @@ void host_launch(Host *host, const Node *node, Kernel *kernel)
     if (is_number(kernel->tasks, 0) || is_false(kernel->condition))
         return;
     Manifest *manifest = &host->program->manifest;
-    int number = kernel_number(host, kernel);
+    int number = kernel_number(host, node, kernel);
     host->program->likely_launches += (int)likely_value(kernel->condition);
     note_scratch(manifest, kernel->scratch_bytes);
     Expr *grain = ex_ceildiv(ex_index(MIN_SHARED_COST), ex_max(kernel->task_cost, ex_index(1)));
     Exprs arguments = EXPRS_OF(ex_index(manifest->sites.count), kernel->tasks, grain, kernel->scratch_bytes);
     PUSH(manifest->sites, format("%s for %s", kernel_name(host->program, number), describe_origin(node)));
-    PUSH(host->program->sites, (Site){node->origin, kernel, number});
+    PUSH(host->program->sites, (Site){node, kernel, number});
     EACH (buffer, kernel->buffers)
         PUSH(arguments, address_of(host, buffer));
     EACH (symbol, kernel->symbols)
@@ -215,8 +227,13 @@ void host_compute(Host *host, const Node *node)
     if (is_number(element_count(node->results.at[0]->shape), 0))
         return;
     Kernels kernels = cached_kernels(&host->kernel_cache, host->backend, node);
+    Sites *sites = &host->program->sites;
+    int first = sites->count;
     EACH (kernel, kernels)
         host_launch(host, node, kernel);
+    for (int i = first; i < sites->count; i++)
+        if (i + 1 == sites->count || sites->at[i + 1].kernel->condition != sites->at[i].kernel->condition)
+            sites->at[i].flops = node->flops;
 }
 
 void host_copy(Host *host, Expr *address, Value *value)

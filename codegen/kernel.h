@@ -21,6 +21,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    const char *suffix; /* of its symbol, or NULL */
     Writer code;
     DeviceCode *device; /* in place of that, or NULL */
     Expr *task, *tasks;

@@ -150,12 +150,27 @@ static void write_node(Host *host, const MemoryPlan *plan, const Node *node)
         write_loop(host, node);
 }
 
+/* `sites` has the number of sites before each of the region's nodes, and `bases` the place of each arena. */
+static void note_tenancies(Program *program, const MemoryPlan *plan, const int *sites, const int64_t *bases,
+                           int nodes)
+{
+    for (int stage = 0; stage < nodes; stage++)
+        EACH (buffer, plan->arenas[stage].buffers)
+            PUSH(program->tenancies, (Tenancy){padded_bytes_of(buffer->value), sites[buffer->first],
+                                               sites[buffer->last < nodes ? buffer->last + 1 : nodes] - 1,
+                                               bases[stage] + buffer->likely_offset});
+}
+
 void write_region(Host *host, Region *region)
 {
     MemoryPlan plan = plan_memory(region, &host->destinations, host->backend->reuse_memory);
     Nodes *checks = size_checks_by_stage(region, &plan);
     int64_t *live = likely_live_bytes(&plan, region), outer = host->live_bytes;
+    int *sites = NEW_ARRAY(int, region->nodes.count + 1);
+    int64_t *bases = NEW_ARRAY(int64_t, region->nodes.count);
     for (int i = 0; i < region->nodes.count; i++) {
+        sites[i] = host->program->sites.count;
+        bases[i] = host->program->likely_workspace_bytes;
         host->live_bytes = outer + live[i];
         if (host->live_bytes > host->program->likely_live_bytes)
             host->program->likely_live_bytes = host->live_bytes;
@@ -166,6 +181,8 @@ void write_region(Host *host, Region *region)
         *cursor() = (Cursor){region, region->nodes.at[i]->origin};
         write_node(host, &plan, region->nodes.at[i]);
     }
+    sites[region->nodes.count] = host->program->sites.count;
+    note_tenancies(host->program, &plan, sites, bases, region->nodes.count);
     host->live_bytes = outer;
 }
 
@@ -199,5 +216,6 @@ Program *build_program(Graph *graph, const Backend *backend)
 
 const char *kernel_name(const Program *program, int number)
 {
-    return format("%s_%d", program->kernels.at[number]->name, number);
+    const Kernel *kernel = program->kernels.at[number];
+    return format("%s_%d%s", kernel->name, number, kernel->suffix ? kernel->suffix : "");
 }

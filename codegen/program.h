@@ -17,10 +17,18 @@ typedef struct {
 
 /* A place in the host code that launches a kernel. */
 typedef struct {
-    const Origin *origin;
+    const Node *node;
     const Kernel *kernel;
-    int number; /* of the program's kernel that has the same code */
+    int number;  /* of the program's kernel that has the same code */
+    Expr *flops; /* the node's, unless a later site runs with it and has them */
 } Site;
+
+/* A buffer of the workspace, and the sites that it lives through. */
+typedef struct {
+    Expr *bytes;
+    int first, last;
+    int64_t likely_offset; /* with all blocks laid end to end */
+} Tenancy;
 
 typedef LIST(Site) Sites;
 
@@ -28,6 +36,8 @@ typedef struct {
     Block host;      /* all its variables are symbols; the frame starts with the manifest's */
     Kernels kernels; /* distinct */
     Sites sites;     /* by the number that `launch` is given */
+    LIST(Tenancy) tenancies;
+    Table slots; /* once it is compiled: for each symbol, its int64_t position in the frame */
     Manifest manifest;
     int likely_launches;
     int64_t likely_workspace_bytes;

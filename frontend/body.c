@@ -52,7 +52,7 @@ static void define_leaves(Body *body)
     }
 }
 
-static Strings names_used(Model *model, const OnnxNode *node)
+Strings names_used(Model *model, const OnnxNode *node)
 {
     Strings uses = {0};
     for (size_t i = 0; i < node->n_inputs; i++)

@@ -17,6 +17,9 @@ const Body *main_body(Model *model, Strings outputs);
 const Body *subgraph_body(Model *model, const OnnxGraph *graph);
 const Body *function_body(Model *model, const OnnxFunction *function);
 
+/* A node's inputs, and what its subgraphs capture. */
+Strings names_used(Model *model, const OnnxNode *node);
+
 /* Whether the outputs depend on a name that the body defines. */
 bool is_needed(const Body *body, const char *name);
 

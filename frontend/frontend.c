@@ -1,32 +1,43 @@
 /* The steps of an import, in order. The cheap refusals come before any weight is decoded. */
 #include "frontend/frontend.h"
 
+#include "frontend/contents.h"
+#include "frontend/job.h"
 #include "frontend/likely_sizes.h"
 #include "frontend/ports.h"
-#include "frontend/states.h"
 #include "frontend/survey.h"
 
-typedef struct {
-    Model *model;
-    const Body *body;
-    const ImportOptions *options;
-} Job;
-
-static void build_graph(void *argument)
+ImportJob *begin_import(const char *path, const ImportOptions *options)
 {
-    const Job *job = argument;
+    ImportJob *job = NEW(ImportJob);
+    Model *model = open_model(path);
+    Strings outputs = choose_outputs(model, options->outputs);
+    *job = (ImportJob){model, options, pair_states(model, options->states, &outputs)};
+    job->scope.body = main_body(model, outputs);
+    job->unsupported = survey(model, job->scope.body);
+    return job;
+}
+
+void restart_graph(ImportJob *job)
+{
     Model *model = job->model;
-    Scope scope = {model, job->body};
+    job->scope = (Scope){model, job->scope.body};
     *model->graph = (Graph){0};
     model->iterations.count = 0;
     *cursor() = (Cursor){.facts = NEW(Table)};
     model->graph->body = region_open();
-    Items outputs = import_body(&scope, import_inputs(model, job->options));
-    region_close(import_outputs(model, job->body->outputs, outputs));
+}
+
+static void build_graph(void *argument)
+{
+    ImportJob *job = argument;
+    restart_graph(job);
+    Items outputs = import_body(&job->scope, import_inputs(job->model, job->options));
+    region_close(import_outputs(job->model, job->scope.body->outputs, outputs));
 }
 
 /* If no guesses work, the failure under the first ones is the one to report. */
-static void build_by_guessing(Job *job)
+static void build_by_guessing(ImportJob *job)
 {
     Cursor outer = *cursor();
     const char *file = set_failure_context(NULL), *first = NULL, *failure;
@@ -40,23 +51,62 @@ static void build_by_guessing(Job *job)
         fail_again(first);
 }
 
-Graph *import_onnx(const char *path, const ImportOptions *options)
+Graph *finish_import(ImportJob *job)
 {
-    const char *context = set_failure_context(NULL);
-    Model *model = open_model(path);
-    Strings outputs = choose_outputs(model, options->outputs);
-    StateNames states = pair_states(model, options->states, &outputs);
-    Job job = {model, main_body(model, outputs), options};
-    survey(model, job.body);
-    build_by_guessing(&job);
+    Model *model = job->model;
+    refuse_unsupported(job->unsupported);
+    build_by_guessing(job);
 
     Graph *graph = model->graph;
     revise_likely_sizes(model);
-    mark_states(graph, states);
+    mark_states(graph, job->states);
     for (size_t i = 0; i < model->file->n_metadata; i++) {
         const OnnxEntry *entry = model->file->metadata[i];
         PUSH(graph->metadata, (Property){entry->key, wire_text(entry->value)});
     }
+    return graph;
+}
+
+Graph *import_onnx(const char *path, const ImportOptions *options)
+{
+    const char *context = set_failure_context(NULL);
+    ImportJob *job = begin_import(path, options);
+    Graph *graph = finish_import(job);
+    graph->provenance = provenance_of(job->model);
     set_failure_context(context);
     return graph;
+}
+
+/* `varying` has the nodes that do, of those that come earlier. */
+static bool depends_on_inputs(const Table *varying, const Node *node)
+{
+    EACH (operand, node->operands)
+        if (operand->node->op == OP_PARAM || table_get(varying, operand->node))
+            return true;
+    return false;
+}
+
+NamedValues computed_values(const char *path, const ImportOptions *options)
+{
+    const char *context = set_failure_context(NULL);
+    ImportJob *job = begin_import(path, options);
+    const Graph *graph = finish_import(job);
+    Table varying = {0};
+    EACH (node, graph->body->nodes) {
+        if (depends_on_inputs(&varying, node))
+            table_put(&varying, node, node);
+        if (node->op == OP_CONST)
+            blob_release(node->attributes.data);
+    }
+    NamedValues values = {0};
+    EACH (node, job->scope.body->nodes) {
+        for (size_t k = 0; k < node->n_outputs; k++) {
+            Item item = get_item(&job->scope, node->outputs[k]);
+            if (item.kind == ITEM_TENSOR && !item.present)
+                PUSH(values, (NamedValue){node->outputs[k], node_name(node), qualified_type(node),
+                                          table_get(&varying, item.tensor->node) != NULL});
+        }
+    }
+    set_failure_context(context);
+    return values;
 }

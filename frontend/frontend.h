@@ -20,6 +20,17 @@ typedef struct {
 /* Failures name the file and, where there is one, the node. */
 Graph *import_onnx(const char *path, const ImportOptions *options);
 
+typedef struct {
+    const char *name;
+    const char *node, *type; /* that computes it */
+    bool varies;             /* with the elements of the inputs */
+} NamedValue;
+
+typedef LIST(NamedValue) NamedValues;
+
+/* The tensors of the main graph that the outputs need, in the order that they are computed. */
+NamedValues computed_values(const char *path, const ImportOptions *options);
+
 /* Reads a serialised TensorProto, with narrow types unpacked. Sets `name`, which may be empty. */
 Tensor read_onnx_tensor(const char *path, const char **name);
 

@@ -9,6 +9,7 @@
 
 #include "frontend/tensor.h"
 #include "ir/build.h"
+#include "support/spelling.h"
 #include "support/text.h"
 
 enum { MOST_NAMES_LISTED = 12 };
@@ -41,8 +42,8 @@ void *split_option(const Directory *directory, const char *option, const char **
         if (thing)
             return thing;
     }
-    fail("the model has no %s '%s'; it has %s", directory->noun, printable(name),
-         list_names(directory->names));
+    fail("the model has no %s '%s'%s; it has %s", directory->noun, printable(name),
+         suggestion(name, directory->names), list_names(directory->names));
 }
 
 Strings split_commas(const char *text)

@@ -1,7 +1,10 @@
 /* Outputs. Their types are what the builders computed: of a declaration only the labels of axes are used. */
 #include "frontend/ports.h"
 
+#include <string.h>
+
 #include "frontend/options.h"
+#include "support/spelling.h"
 #include "support/text.h"
 
 /* Declared outputs come first, so that a pattern lists them in the order that the model does. */
@@ -28,10 +31,13 @@ Strings choose_outputs(const Model *model, Strings patterns)
         return declared_names(graph->outputs, graph->n_outputs);
 
     Strings names = value_names(graph), chosen = {0};
-    Table taken = {0};
+    Table known = {0}, taken = {0};
+    EACH (name, names)
+        table_put_name(&known, name, &known);
     EACH (pattern, patterns) {
-        bool matched = false;
-        EACH (name, names) {
+        bool is_plain = !strchr(pattern, '*') && table_get_name(&known, pattern), matched = false;
+        Strings candidates = is_plain ? (Strings){&pattern, 1} : names;
+        EACH (name, candidates) {
             if (!matches_pattern(pattern, name))
                 continue;
             if (!table_get_name(&taken, name))
@@ -40,7 +46,8 @@ Strings choose_outputs(const Model *model, Strings patterns)
             matched = true;
         }
         if (!matched)
-            fail("--keep-output %s matches no value of the model", printable(pattern));
+            fail("--keep-output %s matches no value of the model%s", printable(pattern),
+                 suggestion(pattern, names));
     }
     return chosen;
 }

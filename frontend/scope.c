@@ -6,12 +6,12 @@
 #include "ir/known.h"
 #include "support/text.h"
 
-static void set_item(Scope *scope, const char *name, Item item)
+void set_item(Scope *scope, const char *name, Item item)
 {
     table_put_name(&scope->items, name, duplicate(&item, 1, sizeof item));
 }
 
-static Item get_item(const Scope *scope, const char *name)
+Item get_item(const Scope *scope, const char *name)
 {
     for (; *name && scope; scope = scope->outer) {
         const Item *item = table_get_name(&scope->items, name);
@@ -84,11 +84,11 @@ static void call_function(Import *in, const OnnxFunction *function)
         in->outputs.at[k] = results.at[k];
 }
 
-static void check_attributes(const Import *in)
+void check_attributes(const Operator *row, const OnnxNode *node)
 {
-    for (size_t i = 0; in->row->attributes && i < in->node->n_attributes; i++) {
-        const char *name = in->node->attributes[i]->name;
-        if (!strstr(format("|%s|", in->row->attributes), format("|%s|", name)))
+    for (size_t i = 0; row->attributes && i < node->n_attributes; i++) {
+        const char *name = node->attributes[i]->name;
+        if (!strstr(format("|%s|", row->attributes), format("|%s|", name)))
             fail("attribute '%s' is not supported", printable(name));
     }
 }
@@ -137,7 +137,7 @@ static void call_operator(Import *in)
     if (!in->row) /* in a graph that is an attribute's default, which the survey does not see */
         fail("the operator is unsupported");
     in->opset = (int)find_opset(model, in->scope->function, in->node);
-    check_attributes(in);
+    check_attributes(in->row, in->node);
     run_row(in);
 }
 
@@ -154,11 +154,16 @@ static const char *full_name(const Scope *scope, const OnnxNode *node)
     return scope->call ? format("%s/%s", full_name(scope->call->scope, scope->call->node), name) : name;
 }
 
-static void import_node(Scope *scope, const OnnxNode *node)
+void enter_node(const Scope *scope, const OnnxNode *node)
 {
-    const char *name = full_name(scope, node), *type = qualified_type(node);
-    set_failure_context(printable(format("%s: node '%s' (%s)", scope->model->source.path, name, type)));
-    cursor()->origin = origin_new(name, type);
+    set_failure_context(printable(format("%s: node '%s' (%s)", scope->model->source.path,
+                                         full_name(scope, node), qualified_type(node))));
+}
+
+void import_node(Scope *scope, const OnnxNode *node)
+{
+    enter_node(scope, node);
+    cursor()->origin = origin_new(full_name(scope, node), qualified_type(node));
 
     Import in = {.node = node, .scope = scope};
     for (size_t k = 0; k < node->n_inputs; k++)

@@ -19,6 +19,17 @@ struct Scope {
  * initializer of the same name, if there is one. */
 Items import_body(Scope *scope, Items arguments);
 
+/* Its steps. A name that is not set is absent. */
+void set_item(Scope *scope, const char *name, Item item);
+Item get_item(const Scope *scope, const char *name);
+void import_node(Scope *scope, const OnnxNode *node);
+
+/* Makes the node the context of failures. */
+void enter_node(const Scope *scope, const OnnxNode *node);
+
+/* Fails if the node has one that the operator does not know. */
+void check_attributes(const Operator *row, const OnnxNode *node);
+
 typedef struct {
     const OnnxAttribute *value; /* or NULL */
     const Scope *scope;         /* where it was written */

@@ -103,6 +103,12 @@ static const char *path_beside(const char *model, const char *location)
     return path;
 }
 
+const char *external_path(const Source *source, const OnnxTensor *tensor)
+{
+    const char *location = external_entry(tensor, "location");
+    return tensor->location == LOCATION_EXTERNAL && location ? path_beside(source->path, location) : NULL;
+}
+
 typedef struct {
     const char *path;
     Blob *bytes;

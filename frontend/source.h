@@ -4,6 +4,8 @@
 
 #include "frontend/wire.h"
 
+enum { LOCATION_EXTERNAL = 1 };
+
 typedef struct {
     const char *path;
     Table blobs;   /* see wire_parse */
@@ -17,6 +19,9 @@ const OnnxTensor *read_tensor_file(Source *source);
 
 /* An array of the parsed message, without a copy. */
 Blob *embedded_data(const Source *source, const void *data, size_t size);
+
+/* The file that holds a tensor's data, or NULL if the tensor does. */
+const char *external_path(const Source *source, const OnnxTensor *tensor);
 
 /* The bytes of an external tensor that should have `size` of them, mapped and read-only. */
 Blob *external_data(Source *source, const OnnxTensor *tensor, size_t size);

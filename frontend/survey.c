@@ -7,15 +7,9 @@
 #include "support/text.h"
 
 typedef struct {
-    const char *what;
-    int count;
-} Tally;
-
-typedef struct {
     Model *model;
     Table extents; /* of functions */
-    Table tallies;
-    LIST(Tally *) unsupported; /* the same, in order of first use */
+    Counts unsupported;
 } Survey;
 
 /* Of a body with its functions inlined. */
@@ -24,27 +18,17 @@ typedef struct {
     int depth; /* 0 while it is being surveyed */
 } Extent;
 
-static void tally(Survey *state, const char *what)
-{
-    Tally *entry = table_get_name(&state->tallies, what);
-    if (!entry) {
-        entry = NEW(Tally);
-        entry->what = what;
-        table_put_name(&state->tallies, what, entry);
-        PUSH(state->unsupported, entry);
-    }
-    entry->count++;
-}
-
 static void survey_operator(Survey *state, const OnnxFunction *owner, const OnnxNode *node)
 {
     const Operator *row = find_operator(state->model, node);
     int64_t opset = find_opset(state->model, owner, node);
     if (!row)
-        tally(state, qualified_type(node));
+        add_count(&state->unsupported, qualified_type(node), 1);
     else if (opset > newest_opset(row))
-        tally(state, format("%s of opset %" PRId64 ", newer than the %d that nnc knows", qualified_type(node),
-                            opset, newest_opset(row)));
+        add_count(&state->unsupported,
+                  format("%s of opset %" PRId64 ", newer than the %d that nnc knows", qualified_type(node),
+                         opset, newest_opset(row)),
+                  1);
     else if (opset == 0)
         fail("the model imports no opset for %s; the file may be truncated", row->type);
 }
@@ -98,15 +82,20 @@ static Extent survey_body(Survey *state, const OnnxFunction *owner, const Body *
     return extent;
 }
 
-void survey(Model *model, const Body *body)
+Counts survey(Model *model, const Body *body)
 {
     Survey state = {model};
     survey_body(&state, NULL, body, 0);
-    if (!state.unsupported.count)
+    return state.unsupported;
+}
+
+void refuse_unsupported(Counts unsupported)
+{
+    if (!unsupported.list.count)
         return;
     Text list = {0};
-    EACH (entry, state.unsupported)
-        text_print(&list, "\n  %s (%d node%s)", printable(entry->what), entry->count,
+    EACH (entry, unsupported.list)
+        text_print(&list, "\n  %s (%" PRId64 " node%s)", printable(entry->name), entry->count,
                    entry->count == 1 ? "" : "s");
     fail("unsupported operators:%s\nExport the model without them or for an older opset, or choose outputs "
          "that come before them with --keep-output",

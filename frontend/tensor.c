@@ -8,7 +8,7 @@
 #include "ir/build.h"
 #include "support/text.h"
 
-enum { ONNX_STRING = 8, ONNX_COMPLEX64 = 14, ONNX_COMPLEX128 = 15, LOCATION_EXTERNAL = 1 };
+enum { ONNX_STRING = 8, ONNX_COMPLEX64 = 14, ONNX_COMPLEX128 = 15 };
 
 DType checked_dtype(int64_t number)
 {
@@ -39,7 +39,7 @@ Value *constant_of(Tensor tensor)
     return constant(tensor.dtype, tensor.shape, tensor.data);
 }
 
-static Shape checked_shape(size_t rank, const int64_t *sizes)
+Shape checked_shape(size_t rank, const int64_t *sizes)
 {
     int64_t span = 1; /* without the empty axes, so that strides cannot overflow either */
     for (int axis = 0; axis < checked_rank(rank); axis++) {

@@ -11,6 +11,7 @@
 /* These fail for strings, complex numbers and what is not a type at all, and for a rank past the limit. */
 DType checked_dtype(int64_t number);
 int checked_rank(size_t rank);
+Shape checked_shape(size_t rank, const int64_t *sizes);
 
 /* Failures name the tensor. */
 Tensor decode_tensor(Source *source, const OnnxTensor *stored);

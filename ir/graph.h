@@ -132,6 +132,7 @@ struct Node {
     Values results;
     Exprs symbols; /* that it defines */
     const Origin *origin;
+    Expr *flops; /* in code generation: the work of the nodes that it was prepared from, or NULL */
 
     Values operands; /* derived: each value that it or its regions need from outside, once */
     Region *region;
@@ -174,6 +175,7 @@ typedef struct {
     Expr *seed;            /* a symbol that differs from run to run, or NULL */
     Strings constants;     /* inputs of the source model that were compiled in */
     Properties metadata;
+    Properties provenance; /* of the source model, for the artifact to record */
 } Graph;
 
 int state_count(const Graph *graph);

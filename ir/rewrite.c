@@ -125,6 +125,18 @@ static void share_new_constants(WeightRule *weights, Nodes placed)
         blob_release(data);
 }
 
+/* The last product among the new nodes, or else the first reduction. */
+static void pass_on_flops(const Node *old, Nodes placed)
+{
+    Node *heir = NULL;
+    EACH (node, placed)
+        if (node->op == OP_MATMUL || node->op == OP_CONV || node->op == OP_ATTENTION ||
+            (node->op == OP_REDUCE && !heir))
+            heir = node;
+    if (heir && old->flops)
+        heir->flops = heir->flops ? ex_add(heir->flops, old->flops) : old->flops;
+}
+
 static Value *apply_and_release(Node *node, void *context)
 {
     WeightRule *weights = context;
@@ -134,8 +146,11 @@ static Value *apply_and_release(Node *node, void *context)
     if (!better || better->node == node)
         return NULL;
     place(better->node);
-    if (placed->count > first_new)
-        share_new_constants(weights, (Nodes){placed->at + first_new, placed->count - first_new});
+    if (placed->count > first_new) {
+        Nodes added = {placed->at + first_new, placed->count - first_new};
+        share_new_constants(weights, added);
+        pass_on_flops(node, added);
+    }
     for (int i = first_new; i < placed->count; i++)
         EACH (operand, placed->at[i]->operands)
             add_readers(&weights->readers, operand, 1);

@@ -1,6 +1,5 @@
 /* The contract between an artifact and the runtime. Every later runtime loads every earlier artifact, so
- * these structures only ever grow at their ends, together with NNC_ABI_FORMAT. An artifact has the earliest
- * format that can describe it.
+ * these structures only ever grow at their ends, together with NNC_ABI_FORMAT.
  *
  * An artifact is an ELF shared object with no imports and no dynamic relocations: mapping its read-only
  * PT_LOAD segments is all that loading takes. A note (owner NNC_ABI_NOTE_OWNER) holds the descriptor, which
@@ -8,10 +7,9 @@
 #ifndef NNC_RUNTIME_ABI_H
 #define NNC_RUNTIME_ABI_H
 
-#include <stddef.h>
 #include <stdint.h>
 
-#define NNC_ABI_FORMAT 2
+#define NNC_ABI_FORMAT 1
 #define NNC_ABI_NOTE_OWNER "nnc"
 #define NNC_ABI_NOTE_TYPE 1
 #define NNC_ABI_MAX_RANK 16
@@ -149,14 +147,11 @@ typedef struct {
     int64_t cuda_version;
     nnc_abi_list cuda_images;  /* nnc_abi_cuda_image */
     nnc_abi_list cuda_kernels; /* nnc_abi_cuda_kernel */
-    nnc_abi_packing packing;   /* from format 2 on */
+    nnc_abi_packing packing;
+    nnc_abi_string
+        atlas; /* JSON about the sites, or empty. Only the nnc command reads it: see cli/atlas/atlas.h */
+    uint32_t reserved;
 } nnc_abi_descriptor;
-
-/* How much of that structure a format has. */
-static inline size_t nnc_abi_head_bytes(uint32_t format)
-{
-    return format < 2 ? offsetof(nnc_abi_descriptor, packing) : sizeof(nnc_abi_descriptor);
-}
 
 /* Functions of the C library, in double precision, that the code has no version of. */
 /* clang-format off */

@@ -161,7 +161,8 @@ static bool valid_contents(Descriptor *d)
            valid_list(d, d->metadata, sizeof(nnc_abi_property), valid_property) &&
            valid_list(d, d->build, sizeof(nnc_abi_property), valid_property) &&
            d->states.count <= d->inputs.count && d->states.count <= d->outputs.count &&
-           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state) && valid_cuda(d) && valid_packing(d);
+           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state) && valid_cuda(d) &&
+           valid_packing(d) && valid_string(d, &d->atlas);
 }
 
 static nnc_status check_checksum(const Image *image)
@@ -192,7 +193,7 @@ nnc_status nnc_descriptor_check(const Image *image)
             "its format (%u) is newer than this runtime's (%d): upgrade the runtime, or compile the "
             "model with nnc " NNC_VERSION,
             descriptor->format, NNC_ABI_FORMAT);
-    size_t head = nnc_abi_head_bytes(descriptor->format);
+    size_t head = sizeof *descriptor;
     if (descriptor->format == 0 || image->descriptor_bytes < head || descriptor->size < head ||
         descriptor->size > image->descriptor_bytes || *text_of(descriptor, descriptor->size - 1) != '\0')
         return DAMAGED("its descriptor has a wrong size");

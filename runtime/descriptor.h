@@ -13,7 +13,7 @@ nnc_status nnc_bad_input(const nnc_abi_descriptor *descriptor, int64_t message, 
 
 static inline bool is_compressed(const nnc_abi_descriptor *descriptor)
 {
-    return descriptor->format >= 2 && descriptor->packing.bytes != 0;
+    return descriptor->packing.bytes != 0;
 }
 
 static inline const void *items_of(const nnc_abi_descriptor *descriptor, nnc_abi_list list)

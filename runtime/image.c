@@ -145,11 +145,15 @@ nnc_status nnc_image_open(const char *path, Image *image)
     for (int i = 0; i < image->segment_count && !image->descriptor; i++)
         if (image->segments[i].p_type == PT_NOTE)
             TRY(search_notes(image, &image->segments[i]));
-    if (!image->descriptor)
-        return not_an_artifact();
-    if (header.e_machine != HOST_MACHINE)
+    image->machine = header.e_machine;
+    return image->descriptor ? NNC_OK : not_an_artifact();
+}
+
+nnc_status nnc_image_check_machine(const Image *image)
+{
+    if (image->machine != HOST_MACHINE)
         return FAILURE(DEVICE, "it was compiled for %s, and this machine is %s: compile it again",
-                       machine_name(header.e_machine), machine_name(HOST_MACHINE));
+                       machine_name(image->machine), machine_name(HOST_MACHINE));
     return NNC_OK;
 }
 

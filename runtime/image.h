@@ -13,6 +13,7 @@
 
 typedef struct {
     int file;
+    int machine; /* as ELF numbers it */
     uint64_t file_bytes;
     Elf64_Phdr *segments;
     int segment_count;
@@ -30,6 +31,8 @@ typedef struct {
 /* Reads the headers and the descriptor. Close the image whatever the status. */
 nnc_status nnc_image_open(const char *path, Image *image);
 void nnc_image_close(Image *image);
+
+nnc_status nnc_image_check_machine(const Image *image);
 
 /* Whether the `bytes` at `address` lie in one segment that will be mapped with these PF_* permissions. */
 bool nnc_image_holds(const Image *image, nnc_abi_address address, int64_t bytes, uint32_t permissions);

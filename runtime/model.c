@@ -154,6 +154,7 @@ static nnc_status load(const char *file, int64_t device, Image *image, nnc_model
 {
     const nnc_abi_path *path;
     TRY(nnc_image_open(file, image));
+    TRY(nnc_image_check_machine(image));
     TRY(nnc_descriptor_check(image));
     TRY(choose_path(image->descriptor, &path));
     TRY(nnc_image_map(image, &model->mapping));
@@ -170,19 +171,26 @@ static nnc_status load(const char *file, int64_t device, Image *image, nnc_model
     return move_to_device(model, device);
 }
 
-nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc_model **model)
+static nnc_status read_description(const char *file, Image *image, nnc_model *model)
 {
-    if (model)
-        *model = NULL;
-    if (!path || !model)
-        return FAILURE(ARGUMENT, "nnc_model_load needs a path and a place for the model");
-    nnc_load_options settings;
-    TRY(nnc_read_options(options, &settings, sizeof settings));
+    TRY(nnc_image_open(file, image));
+    TRY(nnc_descriptor_check(image));
+    model->descriptor = image->descriptor;
+    image->descriptor = NULL;
+    TRY(describe(model, items_of(model->descriptor, model->descriptor->paths)));
+    model->info.device = model->descriptor->cuda_version ? NNC_DEVICE_CUDA : NNC_DEVICE_CPU;
+    return NNC_OK;
+}
+
+/* Without settings it is only described. */
+static nnc_status open_model(const char *path, const nnc_load_options *settings, nnc_model **model)
+{
     nnc_model *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return OUT_OF_MEMORY();
     Image image;
-    nnc_status status = load(path, settings.device, &image, loaded);
+    nnc_status status =
+        settings ? load(path, settings->device, &image, loaded) : read_description(path, &image, loaded);
     nnc_image_close(&image);
     if (status == NNC_OK) {
         *model = loaded;
@@ -191,6 +199,22 @@ nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc
         nnc_model_free(loaded);
     }
     return status;
+}
+
+nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc_model **model)
+{
+    if (model)
+        *model = NULL;
+    if (!path || !model)
+        return FAILURE(ARGUMENT, "nnc_model_load needs a path and a place for the model");
+    nnc_load_options settings;
+    TRY(nnc_read_options(options, &settings, sizeof settings));
+    return open_model(path, &settings, model);
+}
+
+nnc_status nnc_model_describe(const char *path, nnc_model **model)
+{
+    return open_model(path, NULL, model);
 }
 
 void nnc_model_free(nnc_model *model)

@@ -19,6 +19,9 @@ struct nnc_model {
     nnc_info info;
 };
 
+/* A model that can only be asked about itself. Nothing is mapped, so it may be for any machine. */
+nnc_status nnc_model_describe(const char *path, nnc_model **model);
+
 /* Where an axis of the model's is in a state as it is stored. */
 static inline int stored_axis(int axis, int moved)
 {

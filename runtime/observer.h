@@ -9,6 +9,9 @@ typedef struct {
      * the times are the device's, and the calls come once the kernels have ended. */
     void (*launched)(void *data, int64_t site, int64_t start_ns, int64_t end_ns);
     void *data;
+    /* Optional. Called before each launch, or on a GPU as it is queued, with the code's variables and the
+     * kernel's arguments. On the CPU both last until `launched` has returned. */
+    void (*launching)(void *data, int64_t site, const int64_t *frame, const int64_t *arguments);
 } Observer;
 
 /* Holds for the context's later runs. A zeroed observer turns it off. */

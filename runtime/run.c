@@ -75,10 +75,20 @@ static int64_t launch(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel, 
     return context->status != NNC_OK;
 }
 
+static void announce(nnc_abi_call *call, int64_t site, const int64_t *arguments)
+{
+    const Observer *observer = &context_of(call)->observer;
+    if (observer->launching)
+        observer->launching(observer->data, site, call->frame, arguments);
+}
+
 static int64_t observed_launch(nnc_abi_call *call, int64_t site, nnc_abi_kernel *kernel,
                                const int64_t *arguments, int64_t tasks, int64_t grain, int64_t scratch_bytes)
 {
     const Observer *observer = &context_of(call)->observer;
+    if (tasks <= 0)
+        return 0;
+    announce(call, site, arguments);
     int64_t start = now_ns(), failed = launch(call, site, kernel, arguments, tasks, grain, scratch_bytes);
     observer->launched(observer->data, site, start, now_ns());
     return failed;
@@ -92,6 +102,7 @@ static int64_t enqueue(nnc_abi_call *call, int64_t site, int64_t kernel, const i
         return 0;
     if (!has_scratch(context, scratch_bytes))
         return 1;
+    announce(call, site, arguments);
     /* So that the launches that need none stay the same when it moves. */
     void *scratch = scratch_bytes ? context->scratch.data : nnc_queue_nothing(context->queue);
     return !record(context, nnc_queue_launch(context->queue, site, kernel, arguments, blocks, scratch));

@@ -77,7 +77,8 @@ static int printable_length(const unsigned char *s)
     }
     static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+    bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069); /* the line */
+    return code >= smallest[length] && code <= 0x10ffff && !surrogate && !reorders ? length : 0;
 }
 
 const char *printable(const char *name)

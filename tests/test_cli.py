@@ -66,7 +66,7 @@ def test_version_and_help(cli):
         ("compile mlp.onnx -o mlp.onnx", "would overwrite the model"),
         ("compile mlp.onnx -o - --json", "both go to standard output"),
         ("compile mlp.onnx --json=yes", "takes no value"),
-        ("compile mlp.onnx --emit pdf", "so|ir|llvm|asm|cuda|dot"),
+        ("compile mlp.onnx --emit pdf", "so|ir|dot|llvm|asm|cuda"),
         ("compile mlp.onnx --disable luck", "no pass 'luck'"),
         ("compile mlp.onnx --dim batch", "--dim takes NAME="),
         ("compile mlp.onnx --prune 1", "a fraction above 0 and below 1"),

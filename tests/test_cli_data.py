@@ -179,7 +179,7 @@ def test_bad_files_are_named_and_keep_the_earlier_output(cli, artifacts, message
     [
         ("ones.npy", "say which input it is"),
         ("ids=ones.npy", "missing input: 'mask'"),
-        ("idz=ones.npy", "no input 'idz'; its inputs are 'ids', 'mask'"),
+        ("idz=ones.npy", "no input 'idz' (did you mean 'ids'?); its inputs are 'ids', 'mask'"),
         ("ids=absent.npy", "absent.npy: No such file"),
         ("ids=ones.npy ids=ones.npy", "given twice"),
         ("ids=ones.npy mask=longer.npy", "calls both 'seq'"),

@@ -68,7 +68,7 @@ if os.environ.get("NNC_TEST_FULL"):
 def test_tuned_templates_do_not_spill(cli, tmp_path, architecture, flags):
     source = source_of(cli, tmp_path, every_tuned_template(), "--arch", f"sm_{architecture}", *flags)
     report = assembler_report(source, architecture)
-    kinds = {re.sub(r"_\d+$", "", name) for name in report}
+    kinds = {re.sub(r"_\d+_[^_]+$", "", name) for name in report}
     wanted = {"depthwise", "reduce", "norm", "softmax", "attention", "attention_row", "matmul_row"}
     assert kinds >= wanted | {f"{op}_128x{128 if flags else 64}" for op in ("conv", "matmul")}
     assert {name: stack for name, stack in report.items() if stack} == {}
@@ -104,7 +104,7 @@ def every_quantized_template():
 def test_quantized_templates_do_not_spill(cli, tmp_path, architecture):
     source = source_of(cli, tmp_path, every_quantized_template(), "--arch", f"sm_{architecture}")
     report = assembler_report(source, architecture)
-    assert {re.sub(r"_\d+$", "", name) for name in report} >= {"depthwise", "matmul_row", "matmul_dots"}
+    assert {re.sub(r"_\d+_[^_]+$", "", name) for name in report} >= {"depthwise", "matmul_row", "matmul_dots"}
     assert {name: stack for name, stack in report.items() if stack} == {}
 
 
@@ -146,7 +146,7 @@ def test_names_stay_text(cli, tmp_path):
     source = source_of(
         cli, tmp_path, small_models.make([node], [("x", TensorProto.FLOAT, [name + "\\"])], ["y"])
     )
-    assert source.isascii() and list(assembler_report(source, 90)) == ["map_0"]
+    assert source.isascii() and list(assembler_report(source, 90)) == ["map_0_N"]
 
 
 @pytest.mark.skipif(not os.environ.get("NNC_TEST_FULL"), reason="takes 4 GB, so only in make test-full")

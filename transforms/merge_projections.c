@@ -150,7 +150,7 @@ static Value *take_columns(Node *node, void *groups)
     for (int i = 0; group->members.at[i].node != node; i++)
         first = ex_add(first, shape_last(group->members.at[i].node->fields.at[RESULT].shape));
     Shape shape = node->fields.at[RESULT].shape;
-    return slice(group->merged, shape.rank - 1, first, shape_last(shape), ex_index(1));
+    return incidental(slice(group->merged, shape.rank - 1, first, shape_last(shape), ex_index(1)));
 }
 
 void merge_projections(Graph *graph)

@@ -100,6 +100,8 @@ static void inspect(const Graph *graph, const PipelineOptions *options, const ch
 {
     if (is_listed(options->print_after, stage))
         fprintf(stderr, "# after %s\n%s", stage, print_graph(graph, (PrintOptions){.origins = true}));
+    if (options->watch)
+        options->watch(options->watcher, stage, graph);
     if (getenv("NNC_VERIFY")) {
         const char *context = set_failure_context(format("after %s", stage));
         verify_graph(graph);

@@ -26,6 +26,9 @@ typedef struct {
     Strings disabled, enabled;
     Strings print_after; /* passes, or "import"; the graph goes to standard error */
     Lossy lossy;
+    /* Optional: sees the graph after "import" and after each pass. */
+    void (*watch)(void *watcher, const char *stage, const Graph *graph);
+    void *watcher;
 } PipelineOptions;
 
 bool pass_is_on(const PipelineOptions *options, const char *name);

@@ -12,7 +12,6 @@
 #include "support/file.h"
 
 #define FORMAT "nnc calibration"
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum { VERSION = 1, FLOAT_DIGITS = 9 };
 
@@ -126,24 +125,6 @@ static Statistics statistics_from(const json_t *layer)
     return input;
 }
 
-static json_t *parse_file(const char *path)
-{
-    Blob *file = blob_map(path);
-    size_t mark = sizeof BYTE_ORDER_MARK - 1;
-    size_t skipped = file->size >= mark && memcmp(file->data, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
-    if (!file->size)
-        fail("%s is empty, where a table from --save-calibration was expected", printable(path));
-    json_error_t error;
-    json_t *root = owned_json(json_loadb((const char *)file->data + skipped, file->size - skipped,
-                                         JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error));
-    blob_release(file);
-    if (!root)
-        fail("%s is damaged, or is not a table from --save-calibration, which is JSON in UTF-8: line %d, "
-             "column %d: %s",
-             printable(path), error.line, error.column, printable(error.text));
-    return root;
-}
-
 static void check_header(const json_t *root, const char *file)
 {
     const char *kind = json_string_value(json_object_get(root, "format"));
@@ -160,7 +141,8 @@ static void check_header(const json_t *root, const char *file)
 
 Calibration *load_calibration(const char *path)
 {
-    json_t *root = parse_file(path), *layers = json_object_get(root, "layers"), *layer = NULL;
+    json_t *root = read_json(path, "a table from --save-calibration");
+    json_t *layers = json_object_get(root, "layers"), *layer = NULL;
     Calibration *table = calibration_new();
     table->file = printable(path);
     check_header(root, table->file);

@@ -17,7 +17,7 @@ static void fill_order(void *argument)
     const Order *order = argument;
     Graph *copy = clone_graph(order->graph);
     run_late_passes(copy, &order->options.pipeline);
-    CodegenOptions codegen = codegen_options(&order->options);
+    CodegenOptions codegen = described_options(order->graph, &order->options);
     generate_code(copy, &codegen, order->path);
 }
 

@@ -12,8 +12,6 @@
 #include "support/file.h"
 #include "transforms/walk.h"
 
-enum { ONE_KEPT_APART_IN = 5 };
-
 static void choose_validation(Job *job)
 {
     int samples = job->calibration.members.count;

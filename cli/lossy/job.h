@@ -12,6 +12,8 @@ typedef struct {
 
 typedef LIST(Sensitivity) Sensitivities;
 
+enum { ONE_KEPT_APART_IN = 5 }; /* of the calibration samples, unless others validate */
+
 /* Which samples the error is measured on. */
 typedef enum { NO_SAMPLES, GIVEN_SAMPLES, SAMPLES_KEPT_APART, CALIBRATION_SAMPLES } Evidence;
 

@@ -5,6 +5,7 @@
 #include "cli/driver.h"
 
 /* compile_model, from a graph that has just been imported. */
-Compilation compile_lossy(Graph *graph, const char *model, const char *output, const CompileOptions *options);
+Compilation compile_lossy(Graph *graph, const PipelineOptions *watched, const char *model, const char *output,
+                          const CompileOptions *options);
 
 #endif

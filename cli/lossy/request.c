@@ -30,10 +30,10 @@ static const Preset presets[] = {
 
 static const Preset *preset_named(const char *name)
 {
-    for (int i = 0; i < LENGTH(presets); i++)
-        if (strcmp(presets[i].name, name) == 0)
-            return &presets[i];
-    usage_error("--preset takes accuracy|balanced|speed|size, not '%s'", printable(name));
+    const Preset *preset = &presets[LENGTH(presets) - 1];
+    while (preset > presets && strcmp(preset->name, name) != 0)
+        preset--;
+    return preset;
 }
 
 static bool has_samples(const CompileOptions *options)

@@ -4,8 +4,7 @@
 
 #include "cli/driver.h"
 
-/* What the options' preset stands for, less the flags that others overrule. Fails if there is no such preset.
- */
+/* What the options' preset stands for, less the flags that others overrule. */
 const char *preset_flags(const CompileOptions *options);
 
 bool is_lossy(const CompileOptions *options);

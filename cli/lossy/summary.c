@@ -45,7 +45,7 @@ static void race_on(const Sample *sample, void *context)
     describe_machine(latency, timing->models[1]);
     describe_sample(latency, sample->inputs);
     add_members(latency, "{s:i, s:{}, s:{}, s:o}", "threads", compile_threads(timing->job->options), "before",
-                "after", "speedup", number_or_null(speedup_over(racers.at[1], racers.at[0])));
+                "after", "speedup", number_or_null(speedup_over(racers.at[1], racers.at[0]).value));
     EACH (racer, racers) {
         describe_latency(json_object_get(latency, racer_at ? "after" : "before"), racer->times);
         runner_close(racer->runner);

@@ -8,11 +8,6 @@
 #include "cli/sample.h"
 #include "cli/timing.h"
 
-static const char *counted(double count, const char *noun)
-{
-    return format("%.0f %s%s", count, noun, count == 1 ? "" : "s");
-}
-
 /* Returns the member, or else says why there is none. */
 static const json_t *measured(Grid *grid, const json_t *summary, const char *key, const char *label)
 {

@@ -53,7 +53,7 @@ Entrant build_entrant(const Course *course, const int *choices)
     Entrant entrant = {course, load_build(artifact, course->options),
                        .fingerprints = NEW_ARRAY(uint64_t, course->kinds)};
     EACH (site, sites) {
-        int64_t kind = marked_kind(site.origin, &marks);
+        int64_t kind = marked_kind(site.node->origin, &marks);
         PUSH(entrant.kind_at, kind);
         if (kind >= 0)
             entrant.fingerprints[kind] =

@@ -179,11 +179,11 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     const Graph *graph = manifest->graph;
     Descriptor descriptor = {0};
     Text *out = &descriptor.bytes;
-    nnc_abi_descriptor head = {.format = manifest->packing.decoder ? 2 : 1,
+    nnc_abi_descriptor head = {.format = NNC_ABI_FORMAT,
                                .weights_bytes = manifest->weight_bytes,
                                .frame_slots = manifest->frame_slots,
                                .max_scratch_bytes = manifest->scratch_bound};
-    add_bytes(out, &head, nnc_abi_head_bytes(head.format));
+    add_bytes(out, &head, sizeof head);
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code), CODE_SYMBOL});
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code_end), CODE_END_SYMBOL});
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, weights), WEIGHTS_SYMBOL});
@@ -199,6 +199,7 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     head.metadata = add_properties(out, graph->metadata);
     head.build = add_properties(out, manifest->build);
     head.states = add_states(out, graph->outputs, manifest->written_whole);
+    head.atlas = add_string(out, manifest->atlas ? manifest->atlas : "");
     head.cuda_version = manifest->cuda.version;
     head.cuda_images = add_images(out, &manifest->cuda);
     head.cuda_kernels = add_cuda_kernels(out, &manifest->cuda);
@@ -208,6 +209,6 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     add_string(out, ""); /* the last byte must be NUL */
     align(out);
     head.size = (uint32_t)out->size;
-    memcpy(out->bytes, &head, nnc_abi_head_bytes(head.format));
+    memcpy(out->bytes, &head, sizeof head);
     return descriptor;
 }

@@ -76,6 +76,7 @@ Value *prepare_depth_first(const Node *node, const Cpu *cpu)
     Node *joined = node_copy(prepare_depthwise(node)->node);
     joined->attributes.algorithm = CONV_DEPTH_FIRST;
     joined->origin = origin_merge(between->node->origin, joined->origin);
+    joined->flops = between->node->flops;
     joined->fields.at[LEFT].element = ex_number(F32, 0);
     add_inner_fields(joined, between->node);
     node_add_field(joined, NO_AXES, start.at[1]);

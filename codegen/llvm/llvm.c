@@ -188,6 +188,7 @@ static void submit_host(Queue *queue, Program *program, const LlvmOptions *optio
     define_host(&job->m, &frame, ENTRY, host_part(host, 0), parts);
     submit(queue, job);
     program->manifest.frame_slots = frame.count;
+    program->slots = frame.slots;
 }
 
 static int own_kernels(const Program *program)

@@ -16,6 +16,14 @@ def listed(names: Collection[str]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
+def misspelt(name: object, known: Collection[str]) -> str:
+    """The name for a message, with what may have been meant."""
+    import difflib  # Only an error should wait for it.
+
+    near = difflib.get_close_matches(str(name), known, n=1, cutoff=0.7)
+    return f"{name!r} (did you mean {near[0]!r}?)" if near else repr(name)
+
+
 def conform(
     feed: Mapping[str, Any],
     dtypes: Mapping[str, np.dtype[Any]],
@@ -32,7 +40,7 @@ def conform(
         if name in states:
             raise Error(f"{name!r} is a state, which the context keeps: set it with Context.set_state")
         if name not in dtypes:
-            raise Error(f"the model has no input {name!r}; its inputs are {listed(dtypes)}")
+            raise Error(f"the model has no input {misspelt(name, dtypes)}; its inputs are {listed(dtypes)}")
     if missing := [name for name in dtypes if name not in feed]:
         raise Error(f"missing input: {listed(missing)}")
     return {name: tensor_for(f"input {name!r}", feed[name], dtype, stream) for name, dtype in dtypes.items()}

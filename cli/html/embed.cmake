@@ -1,0 +1,12 @@
+# Writes report.html, with the files that it refers to put in their places, into the C header OUTPUT.
+file(READ ${CMAKE_CURRENT_LIST_DIR}/report.html page)
+file(GLOB parts RELATIVE ${CMAKE_CURRENT_LIST_DIR} ${CMAKE_CURRENT_LIST_DIR}/*.css ${CMAKE_CURRENT_LIST_DIR}/*.js)
+foreach(part ${parts})
+  file(READ ${CMAKE_CURRENT_LIST_DIR}/${part} text)
+  string(REPLACE "<link rel=\"stylesheet\" href=\"${part}\">" "<style>\n${text}</style>" page "${page}")
+  string(REPLACE "<script src=\"${part}\">" "<script>\n${text}" page "${page}")
+endforeach()
+string(REPLACE "'self' " "" page "${page}")
+string(HEX "${page}" bytes)
+string(REGEX REPLACE "(..)" "0x\\1," bytes ${bytes})
+file(WRITE ${OUTPUT} "static const unsigned char report_template[] = {${bytes}0};\n")
