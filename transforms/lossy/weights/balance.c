@@ -134,8 +134,10 @@ static bool choose_factors(Row *rows, int64_t count)
 /* The producer of the layer's input, if only the layer reads it and its channels are the layer's. */
 static const Node *own_producer(const Node *layer)
 {
+    if (layer->op != OP_MATMUL)
+        return NULL;
     Field left = layer->fields.at[LEFT];
-    if (layer->op != OP_MATMUL || left.element->op != LOAD || !reads_in_order(left.element, left.shape))
+    if (left.element->op != LOAD || !reads_in_order(left.element, left.shape))
         return NULL;
     const Value *x = left.element->tensor;
     if (loads_of(layer->fields.at[RESULT].element, x).count)

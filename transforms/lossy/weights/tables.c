@@ -91,9 +91,3 @@ void encode_tables(Graph *graph, Tables *tables)
     *cursor() = saved;
     place_new_operands(graph);
 }
-
-void shrink_tables(Graph *graph, const Lossy *how)
-{
-    Tables tables = find_tables(graph, how);
-    encode_tables(graph, &tables);
-}

@@ -21,7 +21,4 @@ void tie_table(Tables *tables, Field weights, Expr *encoded);
 /* Tables that are not tied become I8, with a scale for each row. */
 void encode_tables(Graph *graph, Tables *tables);
 
-/* All of it, with no ties. */
-void shrink_tables(Graph *graph, const Lossy *how);
-
 #endif
