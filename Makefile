@@ -2,6 +2,7 @@
 #
 #   make               build into build/
 #   make deps          install what is missing, on Debian 12
+#   make deb, wheel    write the Debian packages, or the Python wheel, to build/packages/
 #   make demo          set up, build, then compile, run and compare a small trained model
 #   make test          lint, then test with GCC, Clang and the sanitizers
 #   make test-cuda     only its sample of the suites for CUDA, which needs no GPU
@@ -11,6 +12,7 @@
 #   make scale         measure how time and memory grow with nodes and weights; also takes ARGS
 #   make bench         race against ONNX Runtime and OpenVINO; ARGS=--help lists the options
 #   make bench-quantized  measure quantized models against their targets; also takes ARGS
+#   make bench-serving measure the batcher and portable artifacts against their targets
 #   make cost          measure compiling, loading and memory on real models; also takes ARGS
 #   make check-models  compare real models with ONNX Runtime; also takes ARGS
 #   make bundle        pack the command, its libraries and the checks for a GPU host into build/nnc-bundle.tar.xz
@@ -22,17 +24,17 @@ FUZZ_SECONDS ?= 600
 
 PACKAGES := build-essential cmake ninja-build pkg-config llvm-19-dev lld-19 libprotobuf-c-dev \
 	protobuf-c-compiler libxxhash-dev libjansson-dev libzip-dev python3-dev python3-venv libcunit1-dev \
-	clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev patchelf \
+	clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev patchelf dpkg-dev file \
 	qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross chromium fonts-dejavu-core mandoc zsh fish
 APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 
 C_FOLDERS := support ir frontend transforms codegen runtime cli python tests examples bench
-C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_FILES = $(filter-out tests/released/%,$(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh'))
 
 # ONNX Runtime reports usage to its makers unless told not to.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build deps packages demo test test-full test-gcc test-cuda test-clang test-sanitized gcc-build \
+.PHONY: build deps packages deb wheel bench-serving demo test test-full test-gcc test-cuda test-clang test-sanitized gcc-build \
 	lint format fuzz fuzz-build scale bench bench-quantized cost check-models bundle clean
 .NOTPARALLEL:
 
@@ -71,6 +73,14 @@ demo: deps build
 	$(BUILD)/nnc run $(BUILD)/digits.so --input examples/digit_images.npy
 	$(BUILD)/examples/classify $(BUILD)/digits.so
 	$(BUILD)/nnc compare examples/digits.onnx
+
+# ---- Packages ----
+
+deb: build
+	cpack --config $(BUILD)/CPackConfig.cmake
+
+wheel: .venv/ready
+	.venv/bin/pip wheel --no-deps --wheel-dir $(BUILD)/packages .
 
 # ---- Tests ----
 
@@ -115,7 +125,7 @@ test-sanitized: .venv/ready
 	$(call cmake,$(SANITIZED),-DCMAKE_C_COMPILER=gcc -DNNC_SANITIZE=$(SANITIZERS))
 	$(CTEST) $(SANITIZED)
 	echo detect_leaks=1 >$(SANITIZED)/nnc.asan
-	$(WITH_SANITIZERS) $(PYTEST)
+	$(WITH_SANITIZERS) NNC_TEST_ONE_IN=$(if $(NNC_TEST_FULL),1,3) $(PYTEST)
 	$(WITH_SANITIZERS) $(call pytest_cuda,$(if $(NNC_TEST_FULL),12,100))
 
 # ---- Fuzzing ----
@@ -162,6 +172,10 @@ bench: build .venv-bench/ready
 
 bench-quantized: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.quantized $(ARGS)
+
+bench-serving: build .venv-bench/ready
+	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.batching
+	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.portable $(ARGS)
 
 cost: build .venv-bench/ready
 	NNC_BUILD=$(BUILD) .venv-bench/bin/python -m bench.cost $(ARGS)

@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "support/file.h"
@@ -15,15 +14,6 @@ const int command_count = LENGTH(commands);
 static bool is_standard_output(const char *path)
 {
     return path && strcmp(path, "-") == 0;
-}
-
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    if (!first || !second)
-        return false;
-    return strcmp(first, second) == 0 ||
-           (stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino);
 }
 
 void check_output(const Options *options, bool binary)
@@ -50,7 +40,7 @@ void check_side_file(const Options *options, const char *option, const char *pat
     for (int i = 0; i < LENGTH(others); i++)
         if (is_same_file(path, others[i]))
             usage_error("%s %s would overwrite a file that the command also uses", option, printable(path));
-    temporary_file(path);
+    discard_temporary(temporary_file(path));
 }
 
 bool result_is_wanted(const Options *options)

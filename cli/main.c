@@ -1,11 +1,14 @@
 /* The nnc command: finds the subcommand, runs it in a session, and turns the outcome into an exit status. */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/html/page.h"
 #include "cli/usage/usage.h"
+#include "support/file.h"
 #include "support/spelling.h"
 
 typedef struct {
@@ -83,8 +86,31 @@ static void start(void *argument)
         fail("cannot write standard output: %s", strerror(errno));
 }
 
+/* LLVM and the C++ library abort when memory runs out. */
+static void explain_abort(int number)
+{
+    static const char message[] = "nnc: error: out of memory\n";
+    bool lacks_memory = errno == ENOMEM;
+    remove_temporaries();
+    if (lacks_memory && write(STDERR_FILENO, message, sizeof message - 1) >= 0)
+        _exit(EXIT_FAILURE);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* Jansson would leave a value out instead, and few calls can say so. */
+static void *allocate_json(size_t bytes)
+{
+    void *memory = malloc(bytes);
+    if (!memory)
+        abort();
+    return memory;
+}
+
 int main(int argc, char **argv)
 {
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = explain_abort}, NULL);
+    json_set_alloc_funcs(allocate_json, free);
     Invocation invocation = {argc, argv};
     char *failure = session_run(start, &invocation);
     if (!failure)

@@ -1,12 +1,13 @@
 #include "cli/model.h"
 
 #include <elf.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "cli/data.h"
+#include "cli/cache/builds.h"
+#include "cli/data/data.h"
+#include "cli/measure/timing.h"
 #include "cli/report.h"
-#include "cli/timing.h"
 #include "runtime/model.h"
 #include "runtime/state.h"
 #include "support/file.h"
@@ -22,21 +23,26 @@ static void free_model(void *model)
     nnc_model_free(model);
 }
 
-nnc_model *load_artifact(const char *path, int device)
+static nnc_model *open_artifact(const char *path, const Choice *choice)
 {
     nnc_model *model;
-    check(
-        nnc_model_load(path, &(nnc_load_options){sizeof(nnc_load_options), device > 0 ? device : 0}, &model));
-    defer(free_model, model);
-    return model;
+    if (nnc_model_open(path, choice, &model) == NNC_OK) {
+        defer(free_model, model);
+        return model;
+    }
+    const char *problem = nnc_last_error(), *named = strstr(problem, path);
+    bool is_own = named && name_for_messages(path) != path;
+    fail("%s%s", is_own ? "cannot load the build" : "", printable(is_own ? named + strlen(path) : problem));
+}
+
+nnc_model *load_artifact(const char *path, int device)
+{
+    return open_artifact(path, &(Choice){device > 0 ? device : 0, getenv("NNC_CPU")});
 }
 
 nnc_model *open_description(const char *path)
 {
-    nnc_model *model;
-    check(nnc_model_describe(path, &model));
-    defer(free_model, model);
-    return model;
+    return open_artifact(path, NULL);
 }
 
 const char *build_property(const nnc_model *model, const char *key)
@@ -48,9 +54,14 @@ const char *build_property(const nnc_model *model, const char *key)
     return "";
 }
 
+/* NNC_CPU may be meant for other artifacts than the ones that a command makes for itself. */
 nnc_model *load_build(const char *path, const CompileOptions *options)
 {
-    return load_artifact(path, options->cuda ? options->device : 0);
+    const char *wanted = getenv("NNC_CPU");
+    bool applies = wanted && options->cpu &&
+                   strstr(format(",%s,", fleet_text(fleet_of(options))), format(",%s,", wanted));
+    return open_artifact(
+        path, &(Choice){options->cuda && options->device > 0 ? options->device : 0, applies ? wanted : NULL});
 }
 
 bool is_on_gpu(const nnc_model *model)
@@ -74,6 +85,7 @@ bool is_artifact(const char *path)
 }
 
 typedef struct {
+    Compilation (*compile)(const char *model, const char *output, const CompileOptions *options);
     const char *model;
     const CompileOptions *options;
     Build build;
@@ -82,26 +94,27 @@ typedef struct {
 static void fill_order(void *argument)
 {
     Order *order = argument;
-    CodeStatistics code = compile_model(order->model, order->build.path, order->options).code;
+    CodeStatistics code = order->compile(order->model, order->build.path, order->options).code;
     order->build.launches = code.launches;
     order->build.flops = code.flops;
 }
 
-Build compile_apart(const char *path, const CompileOptions *options)
+/* In a session apart, so that the compiler's memory is given back. */
+static Build fill(Order *order)
 {
-    Order order = {path, options, {.path = temporary_file(NULL)}};
+    order->build.path = temporary_file(NULL);
     double start = seconds_now();
-    run_apart(fill_order, &order);
-    order.build.compile_seconds = seconds_now() - start;
-    order.build.artifact_bytes = file_bytes(order.build.path);
-    return order.build;
+    run_apart(fill_order, order);
+    order->build.compile_seconds = seconds_now() - start;
+    order->build.artifact_bytes = file_bytes(order->build.path);
+    return order->build;
 }
 
 Build build_model(const char *path, const CompileOptions *options)
 {
-    Build build = compile_apart(path, options);
+    Build build = fill(&(Order){compile_model, path, options});
     build.model = load_build(build.path, options);
-    unlink(build.path);
+    discard_temporary(build.path);
     return build;
 }
 
@@ -121,7 +134,7 @@ void refuse_compile_options(const Options *options)
 const char *chosen_artifact(const Options *options)
 {
     if (!is_artifact(options->model))
-        return compile_apart(options->model, &options->compile).path;
+        return fill(&(Order){compile_or_reuse, options->model, &options->compile}).path;
     refuse_compile_options(options);
     return options->model;
 }

@@ -2,7 +2,7 @@
 #ifndef NNC_CLI_MODEL_H
 #define NNC_CLI_MODEL_H
 
-#include "cli/array.h"
+#include "cli/data/array.h"
 #include "cli/options.h"
 #include "runtime/cuda/allocation.h"
 
@@ -36,12 +36,10 @@ bool is_on_gpu(const nnc_model *model);
 /* Refuses a --device that would have no effect. */
 void check_device(const Options *options, bool uses_gpu);
 
-/* Compiles in a session apart, so that the compiler's memory is given back. The second loads the model, and
- * removes the file. */
-Build compile_apart(const char *path, const CompileOptions *options);
+/* Compiles afresh, loads the model, and removes the file. */
 Build build_model(const char *path, const CompileOptions *options);
 
-/* The command's MODEL, compiled first if need be. */
+/* The command's MODEL, compiled first or taken from the cache if need be. */
 const char *chosen_artifact(const Options *options);
 nnc_model *chosen_model(const Options *options);
 

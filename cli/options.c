@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/data.h"
+#include "cli/data/data.h"
 #include "cli/lossy/request.h"
 #include "cli/report.h"
 #include "cli/usage/option.h"
@@ -21,8 +21,6 @@ static const Option *find_option(int commands, const char *name)
     }
     if (elsewhere)
         usage_error("%s does not apply to %s", name, commands == BUILD ? "a variant" : "this command");
-    if (strcmp(name, "--triple") == 0)
-        not_yet(name, "");
     usage_error("unknown option '%s'%s", printable(name), suggestion(name, fitting));
 }
 
@@ -116,6 +114,15 @@ static void finish_compile_options(Options *options, bool is_variant)
     suit_passes_to_target(&options->compile);
 }
 
+static void take_operand(int command, const char *word, Options *options)
+{
+    const char **operand = command == CACHE ? &options->action : &options->model;
+    if (*operand)
+        usage_error("one %s is enough: '%s' follows '%s'", command == CACHE ? "action" : "model",
+                    printable(word), printable(*operand));
+    *operand = word;
+}
+
 Options parse_options(int command, Strings arguments)
 {
     Options options = {.compile = {.import.read_tensor = read_constant,
@@ -136,15 +143,8 @@ Options parse_options(int command, Strings arguments)
             i++;
         } else if (!past_options && word[0] == '-' && word[1]) {
             i += apply_option(command == CACHE ? command : command | BUILD, arguments, i, &options);
-        } else if (command == CACHE) {
-            if (options.action)
-                usage_error("one action is enough: '%s' follows '%s'", printable(word),
-                            printable(options.action));
-            options.action = arguments.at[i++];
-        } else if (options.model) {
-            usage_error("one model is enough: '%s' follows '%s'", printable(word), printable(options.model));
         } else {
-            options.model = arguments.at[i++];
+            take_operand(command, arguments.at[i++], &options);
         }
     }
     options.compile.cuda |= options.compile.emit == EMIT_CUDA;

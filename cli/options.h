@@ -2,7 +2,7 @@
 #ifndef NNC_CLI_OPTIONS_H
 #define NNC_CLI_OPTIONS_H
 
-#include "cli/driver.h"
+#include "cli/compile/driver.h"
 
 /* The commands, as bits, so that an option can list those that take it. */
 enum {
@@ -29,7 +29,7 @@ typedef enum { LATENCY, THROUGHPUT, SIZE, MEMORY } Goal;
 
 typedef struct {
     const char *model, *output;
-    const char *html, *trace, *baseline, *reference;
+    const char *prefix, *html, *trace, *baseline, *reference;
     const char *action; /* what `cache` takes in place of a model */
     CompileOptions compile;
     Strings inputs, expected, sizes, variants;

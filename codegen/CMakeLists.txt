@@ -1,9 +1,11 @@
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-18
              llvm-config REQUIRED)
-foreach(query includedir libdir bindir libs)
+foreach(query includedir libdir bindir libs version)
   execute_process(COMMAND ${LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query}
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endforeach()
+string(REGEX MATCH "^[0-9]+" major ${llvm_version})
+set(NNC_LLVM_MAJOR ${major} PARENT_SCOPE)
 find_program(NNC_LLD NAMES ld.lld HINTS ${llvm_bindir} REQUIRED)
 
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/cuda_templates.h)

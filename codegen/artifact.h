@@ -47,9 +47,8 @@ typedef struct {
     bool *written_whole;   /* by output. False only for a state that every run appends to */
     Integers block_bounds; /* bytes, or NNC_ABI_UNBOUNDED */
     int64_t frame_slots, scratch_bound;
-    Strings messages, sites;
+    Strings messages;
     Properties build;
-    const char *atlas; /* or NULL */
     CudaCode cuda;
 } Manifest;
 
@@ -59,13 +58,20 @@ typedef struct {
     const char *entry;    /* a hidden symbol in the objects */
     uint64_t features;    /* NNC_ABI_X86_64_* */
     LIST(Blob *) objects; /* ELF relocatables, without imports, writable data or absolute addresses */
+    Strings sites;
+    const char *atlas; /* or NULL */
 } CodePath;
+
+typedef LIST(CodePath) CodePaths; /* best first */
 
 /* The most that a size can be, or NNC_ABI_UNBOUNDED if it depends on a symbol that nobody has bounded, or
  * could be more than any machine holds. */
 int64_t size_bound(Expr *size);
 
 /* Replaces `path`, only on success. The same arguments give the same bytes. */
-void write_artifact(const Manifest *manifest, const CodePath *code, const char *path);
+void write_artifact(const Manifest *manifest, CodePaths code, const char *path);
+
+/* Likewise, with an object file made from an artifact. `symbol` is the name of its nnc_linked_model. */
+void write_object(const char *artifact, const char *symbol, const char *path);
 
 #endif

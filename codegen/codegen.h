@@ -7,8 +7,8 @@
 #include "codegen/program.h"
 
 typedef struct {
-    const char *cpu;        /* LLVM's name, or NULL for this machine's */
-    const char *tiled_like; /* another processor, whose vector width and tiles to use; or NULL */
+    const char *cpu, *triple; /* as fleet_named takes them */
+    const char *tiled_like;   /* another processor, whose vector width and tiles to use; or NULL */
     bool cuda;
     const char *architectures; /* with the next, as cuda_target_for takes them */
     int gpu;
@@ -24,6 +24,7 @@ typedef struct {
     enum { OUTPUT_ARTIFACT, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_CUDA } output;
 } CodegenOptions;
 
+/* With several processors, the counts are those of the best. */
 typedef struct {
     const char *cpu;
     const char *architectures; /* NULL without CUDA */
@@ -38,11 +39,11 @@ typedef struct {
     int64_t live_bytes; /* the most of the workspace that is in use at once */
 } CodeStatistics;
 
-CpuTarget cpu_target(const CodegenOptions *options);
+CpuTarget cpu_target(const CodegenOptions *options); /* for the best of the processors */
 CudaTarget cuda_target(const CodegenOptions *options);
 
-/* Lowers the graph further, in place, and writes the output to `path` ("-" is standard output), which is
- * replaced only on success. */
+/* Lowers the graph further, which may use it up, and writes the output to `path` ("-" is standard output),
+ * which is replaced only on success. */
 CodeStatistics generate_code(Graph *graph, const CodegenOptions *options, const char *path);
 
 #endif

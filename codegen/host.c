@@ -55,6 +55,12 @@ static Expr *weight_address(Host *host, Blob *data)
     return address;
 }
 
+void adopt_weights(Host *host, Weights weights)
+{
+    EACH (weight, weights)
+        weight_address(host, weight.data);
+}
+
 Expr *address_of(Host *host, Value *value)
 {
     value = storage_of(value);
@@ -210,8 +216,10 @@ void host_launch(Host *host, const Node *node, Kernel *kernel)
     host->program->likely_launches += (int)likely_value(kernel->condition);
     note_scratch(manifest, kernel->scratch_bytes);
     Expr *grain = ex_ceildiv(ex_index(MIN_SHARED_COST), ex_max(kernel->task_cost, ex_index(1)));
-    Exprs arguments = EXPRS_OF(ex_index(manifest->sites.count), kernel->tasks, grain, kernel->scratch_bytes);
-    PUSH(manifest->sites, format("%s for %s", kernel_name(host->program, number), describe_origin(node)));
+    Exprs arguments =
+        EXPRS_OF(ex_index(host->program->sites.count), kernel->tasks, grain, kernel->scratch_bytes);
+    PUSH(host->program->site_names,
+         format("%s for %s", kernel_name(host->program, number), describe_origin(node)));
     PUSH(host->program->sites, (Site){node, kernel, number});
     EACH (buffer, kernel->buffers)
         PUSH(arguments, address_of(host, buffer));

@@ -32,6 +32,9 @@ Expr *host_variable(void);
 void host_set(Host *host, Expr *symbol, Expr *value); /* the value may load */
 Expr *host_let(Host *host, Expr *value);
 
+/* Comes first, so that they keep their offsets. */
+void adopt_weights(Host *host, Weights weights);
+
 Expr *address_of(Host *host, Value *value);
 void set_address(Host *host, const Value *value, Expr *address);
 

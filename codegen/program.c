@@ -201,15 +201,31 @@ static void read_inputs(Host *host, const Graph *graph)
     }
 }
 
-Program *build_program(Graph *graph, const Backend *backend)
+static void cover_needs(Manifest *manifest, const Manifest *other)
+{
+    EACH (bound, other->block_bounds) {
+        if (bound_at == manifest->block_bounds.count)
+            PUSH(manifest->block_bounds, 0);
+        manifest->block_bounds.at[bound_at] = larger_bound(manifest->block_bounds.at[bound_at], bound);
+    }
+    manifest->scratch_bound = larger_bound(manifest->scratch_bound, other->scratch_bound);
+    manifest->frame_slots = other->frame_slots;
+    for (int i = 0; other->written_whole && i < manifest->graph->outputs.count; i++)
+        manifest->written_whole[i] |= other->written_whole[i];
+}
+
+Program *build_program(Graph *graph, const Backend *backend, const Manifest *earlier)
 {
     Host host = {.backend = backend, .program = NEW(Program), .message = host_variable()};
     Cursor saved = *cursor();
     host.program->manifest.graph = graph;
+    host.program->manifest.messages = earlier->messages;
+    adopt_weights(&host, earlier->weights);
     read_inputs(&host, graph);
     route_outputs(&host, graph);
     write_region(&host, graph->body);
     host.program->host = host.code.body;
+    cover_needs(&host.program->manifest, earlier);
     *cursor() = saved;
     return host.program;
 }
@@ -217,5 +233,6 @@ Program *build_program(Graph *graph, const Backend *backend)
 const char *kernel_name(const Program *program, int number)
 {
     const Kernel *kernel = program->kernels.at[number];
-    return format("%s_%d%s", kernel->name, number, kernel->suffix ? kernel->suffix : "");
+    return format("%s_%d%s%s", kernel->name, number, kernel->suffix ? kernel->suffix : "",
+                  program->tag ? program->tag : "");
 }

@@ -36,15 +36,19 @@ typedef struct {
     Block host;      /* all its variables are symbols; the frame starts with the manifest's */
     Kernels kernels; /* distinct */
     Sites sites;     /* by the number that `launch` is given */
+    Strings site_names;
     LIST(Tenancy) tenancies;
     Table slots; /* once it is compiled: for each symbol, its int64_t position in the frame */
     Manifest manifest;
+    const char *tag; /* ends its symbols, to tell them from those for other processors */
     int likely_launches;
     int64_t likely_workspace_bytes;
     int64_t likely_live_bytes; /* the most of it that is in use at once */
 } Program;
 
-Program *build_program(Graph *graph, const Backend *backend);
+/* `earlier` is the manifest of the same model for other processors, or empty. The program's own takes it in:
+ * they share equal weights, and its bounds hold for all. */
+Program *build_program(Graph *graph, const Backend *backend, const Manifest *earlier);
 
 const char *kernel_name(const Program *program, int number);
 

@@ -77,7 +77,7 @@ Contents contents_of(const Model *model)
     return contents;
 }
 
-int64_t default_opset(const Model *model)
+static int64_t default_opset(const Model *model)
 {
     return find_opset(model, NULL, &(OnnxNode){.domain = ""});
 }
@@ -153,5 +153,14 @@ Properties provenance_of(const Model *model)
                                                    file->producer_version)});
     PUSH(provenance, (Property){"opset", format("%" PRId64, default_opset(model))});
     PUSH(provenance, (Property){"parameters", format("%.0f", contents.parameters)});
+    const Property optional[] = {{"producer_name", file->producer},
+                                 {"domain", file->domain},
+                                 {"model_version", file->version ? format("%" PRId64, file->version) : ""},
+                                 {"description", wire_text(file->description)},
+                                 {"graph_name", wire_text(file->graph->name)},
+                                 {"graph_description", wire_text(file->graph->description)}};
+    for (int i = 0; i < LENGTH(optional); i++)
+        if (*optional[i].value)
+            PUSH(provenance, optional[i]);
     return provenance;
 }

@@ -21,16 +21,13 @@ typedef struct {
 
 Contents contents_of(const Model *model);
 
-/* Of the default domain, or 0. */
-int64_t default_opset(const Model *model);
-
 /* Those that exist, each once. */
 Strings external_files(const Model *model, const Contents *contents);
 
 /* XXH3-128 of the file and then of each of those, in hexadecimal. */
 const char *source_hash(const Model *model, const Contents *contents);
 
-/* `source_hash`, `producer`, `opset` and `parameters`. */
+/* `source_hash`, `producer`, `opset` and `parameters`; and the names and descriptions that the file has. */
 Properties provenance_of(const Model *model);
 
 #endif

@@ -77,6 +77,13 @@ Graph *import_onnx(const char *path, const ImportOptions *options)
     return graph;
 }
 
+const char *onnx_source_hash(const char *path)
+{
+    const Model *model = open_model(path);
+    Contents contents = contents_of(model);
+    return source_hash(model, &contents);
+}
+
 /* `varying` has the nodes that do, of those that come earlier. */
 static bool depends_on_inputs(const Table *varying, const Node *node)
 {

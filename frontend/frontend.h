@@ -20,6 +20,10 @@ typedef struct {
 /* Failures name the file and, where there is one, the node. */
 Graph *import_onnx(const char *path, const ImportOptions *options);
 
+/* The `source_hash` that its graph's provenance would have. */
+enum { SOURCE_HASH_BYTES = 33 };
+const char *onnx_source_hash(const char *path);
+
 typedef struct {
     const char *name;
     const char *node, *type; /* that computes it */

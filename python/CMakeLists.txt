@@ -29,5 +29,9 @@ set_target_properties(nnc_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX
 if(SKBUILD)
   # The package has a copy of the command, so that it never depends on PATH.
   install(TARGETS nnc_python nnc_cli DESTINATION nnc COMPONENT python)
-  install(TARGETS nnc_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  find_program(PATCHELF patchelf REQUIRED)
+  install(CODE "set(command \"$<TARGET_FILE:nnc_cli>\")
+                set(linker \"${NNC_LLD}\")
+                set(patchelf \"${PATCHELF}\")
+                include(\"${PROJECT_SOURCE_DIR}/packaging/carry-libraries.cmake\")" COMPONENT python)
 endif()

@@ -161,7 +161,8 @@ static PyObject *give_outputs(Context *self)
     return list;
 }
 
-static PyObject *run_inputs(Context *self, nnc_device wanted)
+/* `server` is a batcher, a cache, or neither. */
+static PyObject *run_inputs(Context *self, nnc_device wanted, PyObject *server)
 {
     if (!pack_inputs(self))
         return PyErr_Format(globals.error, "out of memory");
@@ -169,11 +170,18 @@ static PyObject *run_inputs(Context *self, nnc_device wanted)
     for (size_t i = 0; i < outputs; i++)
         self->tensors[inputs + i].device = wanted;
     nnc_run_options options = {sizeof options, allocate_output, self, self->stream};
+    nnc_tensor *given = self->tensors, *results = given + inputs;
+    nnc_batcher *batcher = server ? batcher_in(server) : NULL;
+    nnc_result_cache *cache = server ? cache_in(server) : NULL;
     PyThreadState *state = PyEval_SaveThread();
     nnc_status status =
-        nnc_run(self->context, self->tensors, inputs, self->tensors + inputs, outputs, &options);
+        batcher ? nnc_batcher_run(batcher, given, inputs, results, outputs, &options)
+        : cache ? nnc_result_cache_run(cache, self->context, given, inputs, results, outputs, &options)
+                : nnc_run(self->context, given, inputs, results, outputs, &options);
     PyEval_RestoreThread(state);
-    return status == NNC_OK ? give_outputs(self) : raise_last_error();
+    if (status != NNC_OK)
+        return raise_last_error_as(status == NNC_ERROR_BUSY ? globals.busy_error : globals.error);
+    return give_outputs(self);
 }
 
 static bool is_idle(const Context *self)
@@ -192,13 +200,13 @@ static void clear_slot(Model *model, Slot *slot)
         give_back_device_block(model, &slot->block);
 }
 
-static PyObject *run(Context *self, PyObject *feed, nnc_device wanted, void *stream)
+static PyObject *run(Context *self, PyObject *feed, nnc_device wanted, void *stream, PyObject *server)
 {
     if (!is_idle(self))
         return NULL;
     self->running = true;
     self->stream = stream;
-    PyObject *result = take_inputs(self, feed) ? run_inputs(self, wanted)
+    PyObject *result = take_inputs(self, feed) ? run_inputs(self, wanted, server)
                        : PyErr_Occurred()      ? NULL
                                                : Py_NewRef(Py_NotImplemented);
     for (Py_ssize_t i = 0; i < self->model->input_count + self->model->output_count; i++)
@@ -209,7 +217,15 @@ static PyObject *run(Context *self, PyObject *feed, nnc_device wanted, void *str
 
 static PyObject *context_run(PyObject *object, PyObject *feed)
 {
-    return run((Context *)object, feed, NNC_DEVICE_CPU, NULL);
+    return run((Context *)object, feed, NNC_DEVICE_CPU, NULL, NULL);
+}
+
+static PyObject *context_serve(PyObject *object, PyObject *arguments)
+{
+    PyObject *feed, *server;
+    return PyArg_ParseTuple(arguments, "OO", &feed, &server)
+               ? run((Context *)object, feed, NNC_DEVICE_CPU, NULL, server)
+               : NULL;
 }
 
 static PyObject *context_run_on_gpu(PyObject *object, PyObject *arguments)
@@ -220,7 +236,7 @@ static PyObject *context_run_on_gpu(PyObject *object, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OpK", &feed, &on_device, &stream))
         return NULL;
     return run((Context *)object, feed, on_device ? NNC_DEVICE_CUDA : NNC_DEVICE_CPU,
-               (void *)(uintptr_t)stream);
+               (void *)(uintptr_t)stream, NULL);
 }
 
 static PyObject *context_wait(PyObject *object, PyObject *unused)
@@ -316,6 +332,7 @@ static PyObject *context_set_state(PyObject *object, PyObject *arguments)
 
 static PyMethodDef methods[] = {
     {"run", context_run, METH_O, "Returns all outputs, or NotImplemented if the feed needs converting."},
+    {"serve", context_serve, METH_VARARGS, "As run, through a batcher or a cache."},
     {"run_on_gpu", context_run_on_gpu, METH_VARARGS, "As run, with the outputs' place and a stream or 0."},
     {"wait", context_wait, METH_NOARGS, "Waits for enqueued runs."},
     {"reset", context_reset, METH_NOARGS, "Makes states and random numbers start again."},

@@ -142,6 +142,14 @@ static PyObject *model_describe(PyObject *object, PyObject *unused)
         list_from((const void *)info->constants, 0, (Py_ssize_t)info->constant_count, describe_constant));
 }
 
+static PyObject *model_build(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const nnc_info *info = nnc_model_info(((Model *)object)->model);
+    return Py_BuildValue("NN", list_from(info->build, 0, (Py_ssize_t)info->build_count, describe_property),
+                         text_from(info->cpu));
+}
+
 static PyObject *model_gpu(PyObject *object, PyObject *unused)
 {
     (void)unused;
@@ -151,6 +159,9 @@ static PyObject *model_gpu(PyObject *object, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"gpu", model_gpu, METH_NOARGS, "Returns the GPU's name, or None if the model runs on the CPU."},
+    {"build", model_build, METH_NOARGS, "Returns how the artifact was made, and the code path in use."},
+    {"cache", model_cache, METH_VARARGS, "Returns a new result cache."},
+    {"batcher", model_batcher, METH_VARARGS, "Returns a new batcher."},
     {"describe", model_describe, METH_NOARGS, "Returns the inputs, outputs, states, metadata and constants."},
     {0},
 };

@@ -5,10 +5,15 @@ Globals globals;
 
 PyObject *raise_last_error(void)
 {
+    return raise_last_error_as(globals.error);
+}
+
+PyObject *raise_last_error_as(PyObject *type)
+{
     const char *text = nnc_last_error();
     PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
     if (message)
-        PyErr_SetObject(globals.error, message);
+        PyErr_SetObject(type, message);
     Py_XDECREF(message);
     return NULL;
 }
@@ -38,12 +43,15 @@ static bool populate(PyObject *module)
         return false;
     globals.dtype_attribute = PyUnicode_InternFromString("dtype");
     globals.error = PyErr_NewExceptionWithDoc("nnc.Error", "Any failure of nnc.", NULL, NULL);
+    globals.busy_error =
+        PyErr_NewExceptionWithDoc("nnc.Busy", "A batcher's queue is full.", globals.error, NULL);
     globals.model_type = add_type(module, &model_spec);
     globals.memory_type = add_type(module, &memory_spec);
     globals.device_array_type = add_type(module, &device_array_spec);
     return globals.dtype_attribute && globals.device_array_type && globals.model_type &&
            globals.memory_type && add_type(module, &context_spec) &&
            PyModule_AddObjectRef(module, "Error", globals.error) == 0 &&
+           PyModule_AddObjectRef(module, "Busy", globals.busy_error) == 0 &&
            PyModule_AddStringConstant(module, "version", nnc_version()) == 0;
 }
 
@@ -51,7 +59,10 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "nnc._native", .m_size = -1};
+    static PyMethodDef functions[] = {
+        {"count", count_named, METH_VARARGS, "Returns a count of a batcher or a cache."}, {0}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "nnc._native", .m_size = -1,
+                                     .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
     if (module && !populate(module))
         Py_CLEAR(module);

@@ -14,7 +14,7 @@
 
 /* Set once, when the module is imported. */
 typedef struct {
-    PyObject *error, *model_type, *memory_type, *device_array_type, *ndarray;
+    PyObject *error, *busy_error, *model_type, *memory_type, *device_array_type, *ndarray;
     PyObject *dtype_attribute;
 } Globals;
 
@@ -54,8 +54,9 @@ typedef struct {
 
 extern PyType_Spec model_spec, context_spec, memory_spec, device_array_spec;
 
-/* Raises the runtime's last error, and returns NULL. */
+/* These raise the runtime's last error, and return NULL. */
 PyObject *raise_last_error(void);
+PyObject *raise_last_error_as(PyObject *type);
 
 /* Frees an instance of one of the types above. */
 void free_object(PyObject *object);
@@ -73,6 +74,13 @@ size_t unpacked_bytes(const nnc_tensor *tensor);
 
 /* Returns the data of a type narrower than a byte as the runtime takes it, from malloc. */
 void *packed_copy(const nnc_tensor *tensor);
+
+/* serving.c. The first two return NULL if the object is no such capsule. */
+nnc_result_cache *cache_in(PyObject *capsule);
+nnc_batcher *batcher_in(PyObject *capsule);
+PyObject *model_cache(PyObject *model, PyObject *arguments);
+PyObject *model_batcher(PyObject *model, PyObject *arguments);
+PyObject *count_named(PyObject *module, PyObject *arguments);
 
 /* spare.c. These need no GIL. What is taken may also be given to `free`. */
 void *take_memory(size_t bytes);

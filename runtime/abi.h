@@ -69,13 +69,16 @@ enum { NNC_ABI_X86_64_V2 = 1 << 0, NNC_ABI_X86_64_V3 = 1 << 1, NNC_ABI_X86_64_V4
 /* Sums of products of bytes, which no level includes. */
 enum { NNC_ABI_X86_64_AVX_VNNI = 1 << 3, NNC_ABI_X86_64_AVX512_VNNI = 1 << 4, NNC_ABI_ARM_DOTPROD = 1 << 5 };
 
-/* The model's code for one kind of processor. */
+/* The model's code for one kind of processor. All else in the descriptor suits every path. */
 typedef struct {
     nnc_abi_address entry; /* nnc_abi_entry */
     uint64_t features;     /* NNC_ABI_X86_64_* */
     nnc_abi_string name;
-    uint32_t reserved;
+    nnc_abi_string atlas; /* JSON about the sites, or empty. Only the nnc command reads it */
+    nnc_abi_list sites;   /* nnc_abi_string: a name for each `site` of `launch` */
 } nnc_abi_path;
+
+enum { NNC_ABI_IS_RANDOM = 1 << 0 /* the code reads `seed` */ };
 
 typedef struct {
     nnc_abi_string key, value;
@@ -138,7 +141,6 @@ typedef struct {
     nnc_abi_list outputs;      /* nnc_abi_port */
     nnc_abi_list blocks;       /* int64_t: the most bytes each can be asked for, or NNC_ABI_UNBOUNDED */
     nnc_abi_list messages;     /* nnc_abi_string: for `fail` */
-    nnc_abi_list sites;        /* nnc_abi_string: a name for each `site` of `launch` */
     nnc_abi_list constants;    /* nnc_abi_string: inputs of the source model that were compiled in */
     nnc_abi_list metadata;     /* nnc_abi_property: the source model's own */
     nnc_abi_list build;        /* nnc_abi_property: how the artifact was made */
@@ -148,10 +150,15 @@ typedef struct {
     nnc_abi_list cuda_images;  /* nnc_abi_cuda_image */
     nnc_abi_list cuda_kernels; /* nnc_abi_cuda_kernel */
     nnc_abi_packing packing;
-    nnc_abi_string
-        atlas; /* JSON about the sites, or empty. Only the nnc command reads it: see cli/atlas/atlas.h */
-    uint32_t reserved;
+    uint64_t flags; /* NNC_ABI_IS_* */
 } nnc_abi_descriptor;
+
+/* What the object file of `--emit obj` exports. The code lies as far from the descriptor as in an artifact.
+ */
+struct nnc_linked_model {
+    const char *descriptor;
+    const void *weights;
+};
 
 /* Functions of the C library, in double precision, that the code has no version of. */
 /* clang-format off */

@@ -3,11 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include <string.h>
 
 #include "runtime/buffer.h"
+#include "runtime/hash.h"
 
 typedef const nnc_abi_descriptor Descriptor;
 
@@ -44,8 +43,9 @@ static bool valid_bound(Descriptor *descriptor, const void *item)
 static bool valid_path(Descriptor *descriptor, const void *item)
 {
     const nnc_abi_path *path = item;
-    return valid_string(descriptor, &path->name) && path->entry >= descriptor->code &&
-           path->entry < descriptor->code_end;
+    return valid_string(descriptor, &path->name) && valid_string(descriptor, &path->atlas) &&
+           valid_list(descriptor, path->sites, sizeof(nnc_abi_string), valid_string) &&
+           path->entry >= descriptor->code && path->entry < descriptor->code_end;
 }
 
 static bool valid_addend(Descriptor *descriptor, const void *item)
@@ -156,16 +156,38 @@ static bool valid_contents(Descriptor *d)
            valid_list(d, d->outputs, sizeof(nnc_abi_port), valid_output) &&
            valid_list(d, d->blocks, sizeof(int64_t), valid_bound) &&
            valid_list(d, d->messages, sizeof(nnc_abi_string), valid_string) &&
-           valid_list(d, d->sites, sizeof(nnc_abi_string), valid_string) &&
            valid_list(d, d->constants, sizeof(nnc_abi_string), valid_string) &&
            valid_list(d, d->metadata, sizeof(nnc_abi_property), valid_property) &&
            valid_list(d, d->build, sizeof(nnc_abi_property), valid_property) &&
            d->states.count <= d->inputs.count && d->states.count <= d->outputs.count &&
-           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state) && valid_cuda(d) &&
-           valid_packing(d) && valid_string(d, &d->atlas);
+           valid_list(d, d->states, sizeof(nnc_abi_state), valid_state) && valid_cuda(d) && valid_packing(d);
 }
 
-static nnc_status check_checksum(const Image *image)
+static nnc_status check_head(Descriptor *descriptor, size_t bytes)
+{
+    if (descriptor->format > NNC_ABI_FORMAT)
+        return FAILURE(
+            ARTIFACT,
+            "its format (%u) is newer than this runtime's (%d): upgrade the runtime, or compile the "
+            "model with nnc " NNC_VERSION,
+            descriptor->format, NNC_ABI_FORMAT);
+    size_t head = sizeof *descriptor;
+    if (descriptor->format == 0 || bytes < head || descriptor->size < head || descriptor->size > bytes ||
+        *text_of(descriptor, descriptor->size - 1) != '\0')
+        return DAMAGED("its descriptor has a wrong size");
+    return NNC_OK;
+}
+
+static nnc_status check_contents(Descriptor *descriptor, const void *code)
+{
+    size_t skipped = offsetof(nnc_abi_descriptor, checksum) + sizeof descriptor->checksum;
+    uint64_t seed = nnc_hash((const char *)descriptor + skipped, descriptor->size - skipped, 0);
+    if (nnc_hash(code, (size_t)(descriptor->code_end - descriptor->code), seed) != descriptor->checksum)
+        return DAMAGED("its checksum is wrong");
+    return valid_contents(descriptor) ? NNC_OK : DAMAGED("its descriptor is inconsistent");
+}
+
+static nnc_status check_with_code(const Image *image)
 {
     Descriptor *descriptor = image->descriptor;
     int64_t bytes;
@@ -175,11 +197,9 @@ static nnc_status check_checksum(const Image *image)
     void *code = malloc((size_t)bytes);
     if (!code)
         return OUT_OF_MEMORY();
-    size_t skipped = offsetof(nnc_abi_descriptor, checksum) + sizeof descriptor->checksum;
-    uint64_t seed = XXH3_64bits((const char *)descriptor + skipped, descriptor->size - skipped);
     nnc_status status = nnc_image_read(image, descriptor->code, bytes, code);
-    if (status == NNC_OK && XXH3_64bits_withSeed(code, (size_t)bytes, seed) != descriptor->checksum)
-        status = DAMAGED("its checksum is wrong");
+    if (status == NNC_OK)
+        status = check_contents(descriptor, code);
     free(code);
     return status;
 }
@@ -187,23 +207,24 @@ static nnc_status check_checksum(const Image *image)
 nnc_status nnc_descriptor_check(const Image *image)
 {
     Descriptor *descriptor = image->descriptor;
-    if (descriptor->format > NNC_ABI_FORMAT)
-        return FAILURE(
-            ARTIFACT,
-            "its format (%u) is newer than this runtime's (%d): upgrade the runtime, or compile the "
-            "model with nnc " NNC_VERSION,
-            descriptor->format, NNC_ABI_FORMAT);
-    size_t head = sizeof *descriptor;
-    if (descriptor->format == 0 || image->descriptor_bytes < head || descriptor->size < head ||
-        descriptor->size > image->descriptor_bytes || *text_of(descriptor, descriptor->size - 1) != '\0')
-        return DAMAGED("its descriptor has a wrong size");
-    TRY(check_checksum(image));
-    if (!valid_contents(descriptor))
-        return DAMAGED("its descriptor is inconsistent");
+    TRY(check_head(descriptor, image->descriptor_bytes));
+    TRY(check_with_code(image));
     int64_t stored = is_compressed(descriptor) ? descriptor->packing.bytes : descriptor->weights_bytes;
     if (stored != 0 && !nnc_image_holds(image, descriptor->weights, stored, PF_R))
         return DAMAGED("its weights are misplaced");
     return NNC_OK;
+}
+
+nnc_status nnc_descriptor_copy(const char *origin, nnc_abi_descriptor **copy)
+{
+    uint32_t size;
+    memcpy(&size, origin + offsetof(nnc_abi_descriptor, size), sizeof size);
+    *copy = calloc(1, size + sizeof **copy);
+    if (!*copy)
+        return OUT_OF_MEMORY();
+    memcpy(*copy, origin, size);
+    TRY(check_head(*copy, size));
+    return check_contents(*copy, origin + (*copy)->code);
 }
 
 nnc_status nnc_bad_input(const nnc_abi_descriptor *descriptor, int64_t message, int64_t first, int64_t second)

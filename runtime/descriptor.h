@@ -7,6 +7,9 @@
 /* Checks the format, the checksum, and that every list, string and address is in bounds. */
 nnc_status nnc_descriptor_check(const Image *image);
 
+/* The same for one that the linker has put into this program. Free the copy whatever the status. */
+nnc_status nnc_descriptor_copy(const char *origin, nnc_abi_descriptor **copy);
+
 /* The failure that the code reports with `fail`, or in nnc_abi_cuda_control. */
 nnc_status nnc_bad_input(const nnc_abi_descriptor *descriptor, int64_t message, int64_t first,
                          int64_t second);

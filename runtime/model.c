@@ -32,11 +32,11 @@ static nnc_status no_such_path(const nnc_abi_descriptor *descriptor, const char 
     return NNC_ERROR_DEVICE;
 }
 
-/* The best path that this machine can run, or the one that NNC_CPU names. */
-static nnc_status choose_path(const nnc_abi_descriptor *descriptor, const nnc_abi_path **chosen)
+/* The best path that this machine can run, or the one that is wanted. */
+static nnc_status choose_path(const nnc_abi_descriptor *descriptor, const char *wanted,
+                              const nnc_abi_path **chosen)
 {
     const nnc_abi_path *paths = items_of(descriptor, descriptor->paths);
-    const char *wanted = getenv("NNC_CPU");
     uint64_t features = nnc_machine_features();
     *chosen = NULL;
     for (uint32_t i = 0; i < descriptor->paths.count; i++) {
@@ -48,11 +48,10 @@ static nnc_status choose_path(const nnc_abi_descriptor *descriptor, const nnc_ab
     }
     if (!*chosen)
         return no_such_path(descriptor, wanted);
-    return FAILURE(
-        DEVICE,
-        "its code for %s needs %s, which this processor lacks: compile it on this machine, or with "
-        "a --cpu that fits",
-        text_of(descriptor, (*chosen)->name), name_of_missing((*chosen)->features & ~features));
+    return FAILURE(DEVICE,
+                   "its code for %s needs %s, which this processor lacks: compile it on this machine, with "
+                   "--cpu portable, or with a --cpu that fits",
+                   text_of(descriptor, (*chosen)->name), name_of_missing((*chosen)->features & ~features));
 }
 
 /* Each of the list_ functions returns NULL only when memory runs out, even for an empty list. */
@@ -113,6 +112,7 @@ static const char **list_strings(const nnc_abi_descriptor *descriptor, nnc_abi_l
 static nnc_status describe(nnc_model *model, const nnc_abi_path *path)
 {
     const nnc_abi_descriptor *descriptor = model->descriptor;
+    model->path = path;
     model->info = (nnc_info){.dimensions = list_dimensions(descriptor),
                              .dimension_count = descriptor->symbols.count,
                              .metadata = list_properties(descriptor, descriptor->metadata),
@@ -121,7 +121,7 @@ static nnc_status describe(nnc_model *model, const nnc_abi_path *path)
                              .build_count = descriptor->build.count,
                              .constants = list_strings(descriptor, descriptor->constants),
                              .constant_count = descriptor->constants.count,
-                             .kernel_count = descriptor->sites.count,
+                             .kernel_count = path->sites.count,
                              .weights_bytes = descriptor->weights_bytes,
                              .cpu = text_of(descriptor, path->name)};
     if (!model->info.dimensions || !model->info.metadata || !model->info.build || !model->info.constants)
@@ -150,24 +150,39 @@ static nnc_status move_to_device(nnc_model *model, int64_t number)
     return NNC_OK;
 }
 
-static nnc_status load(const char *file, int64_t device, Image *image, nnc_model *model)
+/* The model has its descriptor, which lies at `origin` beside the code. */
+static nnc_status start(nnc_model *model, const nnc_abi_path *path, const char *origin, const void *stored)
+{
+    model->entry = (nnc_abi_entry *)(origin + path->entry);
+    if (is_compressed(model->descriptor)) {
+        TRY(nnc_weights_unpack(model->descriptor, origin, stored, &model->unpacked));
+        model->weights = model->unpacked.data;
+    } else if (model->descriptor->weights_bytes) {
+        model->weights = stored;
+    }
+    return describe(model, path);
+}
+
+static nnc_status load(const char *file, Choice choice, Image *image, nnc_model *model)
 {
     const nnc_abi_path *path;
     TRY(nnc_image_open(file, image));
     TRY(nnc_image_check_machine(image));
     TRY(nnc_descriptor_check(image));
-    TRY(choose_path(image->descriptor, &path));
+    TRY(choose_path(image->descriptor, choice.cpu, &path));
     TRY(nnc_image_map(image, &model->mapping));
     model->descriptor = image->descriptor;
     image->descriptor = NULL;
-    model->entry = (nnc_abi_entry *)(model->mapping.origin + path->entry);
-    if (is_compressed(model->descriptor)) {
-        TRY(nnc_weights_unpack(model->descriptor, &model->mapping, &model->unpacked));
-        model->weights = model->unpacked.data;
-    } else if (model->descriptor->weights_bytes) {
-        model->weights = model->mapping.origin + model->descriptor->weights;
-    }
-    TRY(describe(model, path));
+    TRY(start(model, path, model->mapping.origin, model->mapping.origin + model->descriptor->weights));
+    return move_to_device(model, choice.device);
+}
+
+static nnc_status load_linked(const nnc_linked_model *linked, int64_t device, nnc_model *model)
+{
+    const nnc_abi_path *path;
+    TRY(nnc_descriptor_copy(linked->descriptor, &model->descriptor));
+    TRY(choose_path(model->descriptor, getenv("NNC_CPU"), &path));
+    TRY(start(model, path, linked->descriptor, linked->weights));
     return move_to_device(model, device);
 }
 
@@ -182,23 +197,26 @@ static nnc_status read_description(const char *file, Image *image, nnc_model *mo
     return NNC_OK;
 }
 
-/* Without settings it is only described. */
-static nnc_status open_model(const char *path, const nnc_load_options *settings, nnc_model **model)
+static nnc_status hand_over(nnc_model *loaded, nnc_status status, const char *name, nnc_model **model)
+{
+    if (status == NNC_OK) {
+        *model = loaded;
+    } else {
+        nnc_set_error("cannot load %.*s: %s", MESSAGE_BYTES / 2, name, nnc_last_error());
+        nnc_model_free(loaded);
+    }
+    return status;
+}
+
+nnc_status nnc_model_open(const char *path, const Choice *choice, nnc_model **model)
 {
     nnc_model *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return OUT_OF_MEMORY();
     Image image;
-    nnc_status status =
-        settings ? load(path, settings->device, &image, loaded) : read_description(path, &image, loaded);
+    nnc_status status = choice ? load(path, *choice, &image, loaded) : read_description(path, &image, loaded);
     nnc_image_close(&image);
-    if (status == NNC_OK) {
-        *model = loaded;
-    } else {
-        nnc_set_error("cannot load %.*s: %s", MESSAGE_BYTES / 2, path, nnc_last_error());
-        nnc_model_free(loaded);
-    }
-    return status;
+    return hand_over(loaded, status, path, model);
 }
 
 nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc_model **model)
@@ -209,12 +227,22 @@ nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc
         return FAILURE(ARGUMENT, "nnc_model_load needs a path and a place for the model");
     nnc_load_options settings;
     TRY(nnc_read_options(options, &settings, sizeof settings));
-    return open_model(path, &settings, model);
+    return nnc_model_open(path, &(Choice){settings.device, getenv("NNC_CPU")}, model);
 }
 
-nnc_status nnc_model_describe(const char *path, nnc_model **model)
+nnc_status nnc_model_load_linked(const nnc_linked_model *linked, const nnc_load_options *options,
+                                 nnc_model **model)
 {
-    return open_model(path, NULL, model);
+    if (model)
+        *model = NULL;
+    if (!linked || !model)
+        return FAILURE(ARGUMENT, "nnc_model_load_linked needs a linked model and a place for the model");
+    nnc_load_options settings;
+    TRY(nnc_read_options(options, &settings, sizeof settings));
+    nnc_model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
+        return OUT_OF_MEMORY();
+    return hand_over(loaded, load_linked(linked, settings.device, loaded), "the linked model", model);
 }
 
 void nnc_model_free(nnc_model *model)

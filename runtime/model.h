@@ -9,6 +9,7 @@
 struct nnc_model {
     nnc_abi_descriptor *descriptor; /* checked; all text points into it */
     Mapping mapping;
+    const nnc_abi_path *path;
     nnc_abi_entry *entry;
     const void *weights; /* on the host: as they are mapped, or unpacked */
     Buffer unpacked;
@@ -19,8 +20,14 @@ struct nnc_model {
     nnc_info info;
 };
 
-/* A model that can only be asked about itself. Nothing is mapped, so it may be for any machine. */
-nnc_status nnc_model_describe(const char *path, nnc_model **model);
+typedef struct {
+    int64_t device;
+    const char *cpu; /* the name of a code path; NULL or empty for the best */
+} Choice;
+
+/* Without a choice, the model can only be asked about itself. Nothing is mapped, so it may be for any
+ * machine. */
+nnc_status nnc_model_open(const char *path, const Choice *choice, nnc_model **model);
 
 /* Where an axis of the model's is in a state as it is stored. */
 static inline int stored_axis(int axis, int moved)

@@ -25,7 +25,8 @@ typedef enum {
     NNC_ERROR_MEMORY = 2,
     NNC_ERROR_ARTIFACT = 3, /* the file is unreadable, not an artifact, damaged, or of a newer format */
     NNC_ERROR_DEVICE = 4,   /* this machine cannot run the artifact, or its GPU has failed */
-    NNC_ERROR_CAPACITY = 5  /* an output buffer is too short; every output's shape has been filled in */
+    NNC_ERROR_CAPACITY = 5, /* an output buffer is too short; every output's shape has been filled in */
+    NNC_ERROR_BUSY = 6      /* a batcher's queue is full: try again later */
 } nnc_status;
 
 /* The message of this thread's latest failure. Valid until its next one. */
@@ -98,6 +99,12 @@ typedef struct {
 
 /* Checks and maps the file that is at `path` now. An artifact is a program: load only those you trust. */
 NNC_API nnc_status nnc_model_load(const char *path, const nnc_load_options *options, nnc_model **model);
+
+/* A model that `nnc compile --emit obj` has made part of this program. Its own header declares it. */
+typedef struct nnc_linked_model nnc_linked_model;
+
+NNC_API nnc_status nnc_model_load_linked(const nnc_linked_model *linked, const nnc_load_options *options,
+                                         nnc_model **model);
 
 /* Free a model's contexts first. Like every function that frees, this accepts NULL. */
 NNC_API void nnc_model_free(nnc_model *model);
@@ -247,6 +254,62 @@ NNC_API nnc_status nnc_state_get(nnc_context *context, size_t index, nnc_tensor 
 
 /* Copies a state in; an empty tensor makes it start again. The next run checks its dynamic sizes. */
 NNC_API nnc_status nnc_state_set(nnc_context *context, size_t index, const nnc_tensor *tensor);
+
+/* ---- Serving ----
+ *
+ * Any number of threads may call a result cache or a batcher at once. Tensors are in host memory. An output
+ * with `capacity` 0 gets its memory from the options' `allocate`, or else from malloc, and the caller frees
+ * it. What a failed call took from malloc is already freed. Free both before their model. */
+
+/* Outputs, under a 128-bit hash of the artifact and the inputs. Those used longest ago go first. */
+typedef struct nnc_result_cache nnc_result_cache;
+
+typedef struct {
+    size_t size;
+    int64_t max_bytes;      /* in memory; the default is 256 MB */
+    const char *folder;     /* also keep results here, where other processes and models may too; or NULL */
+    int64_t max_disk_bytes; /* of that folder; the default is 1 GB */
+} nnc_result_cache_options;
+
+/* Refuses a model that is random or has state. */
+NNC_API nnc_status nnc_result_cache_create(const nnc_model *model, const nnc_result_cache_options *options,
+                                           nnc_result_cache **cache);
+NNC_API void nnc_result_cache_free(nnc_result_cache *cache);
+
+/* As nnc_run in a context of the cache's model, unless the result is known. */
+NNC_API nnc_status nnc_result_cache_run(nnc_result_cache *cache, nnc_context *context,
+                                        const nnc_tensor *inputs, size_t input_count, nnc_tensor *outputs,
+                                        size_t output_count, const nnc_run_options *options);
+
+/* "hits", "misses", and the "entries" and "bytes" in memory. An unknown name gives NNC_UNKNOWN. */
+NNC_API int64_t nnc_result_cache_count(nnc_result_cache *cache, const char *name);
+
+/* Joins concurrent requests along their first axis, runs them as one, and gives each caller its own rows. It
+ * has no thread of its own: one of the callers runs the batch, and calls the others' `allocate`. */
+typedef struct nnc_batcher nnc_batcher;
+
+typedef struct {
+    size_t size;
+    int64_t max_batch; /* rows in one run; the default is 32 */
+    int64_t
+        max_delay_us;  /* that a request waits for company; the default is 1000, and a negative one is none */
+    int64_t max_queue; /* requests that wait; the default is 1024. One more gets NNC_ERROR_BUSY */
+    const nnc_context_options *context;
+    nnc_result_cache *cache; /* of the same model, to be asked first; or NULL */
+} nnc_batcher_options;
+
+/* Refuses a model with state, or one in which some output's first axis is not the first input's. */
+NNC_API nnc_status nnc_batcher_create(const nnc_model *model, const nnc_batcher_options *options,
+                                      nnc_batcher **batcher);
+NNC_API void nnc_batcher_free(nnc_batcher *batcher);
+
+/* As nnc_run. A bad request fails alone. */
+NNC_API nnc_status nnc_batcher_run(nnc_batcher *batcher, const nnc_tensor *inputs, size_t input_count,
+                                   nnc_tensor *outputs, size_t output_count, const nnc_run_options *options);
+
+/* "requests" that were run, the "batches" that they made, "refused" and "waiting" ones; and "rows_interact",
+ * which is 1 once a request's result has been seen to depend on its company. From then on each runs alone. */
+NNC_API int64_t nnc_batcher_count(nnc_batcher *batcher, const char *name);
 
 #ifdef __cplusplus
 }

@@ -1,8 +1,6 @@
 #include "runtime/weights.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "runtime/hash.h"
 #include "runtime/pool.h"
 
 /* Fewer tasks than this do not repay the starting of a thread. */
@@ -27,17 +25,17 @@ static nnc_status run_decoder(Job job)
     return ready ? NNC_OK : OUT_OF_MEMORY();
 }
 
-nnc_status nnc_weights_unpack(const nnc_abi_descriptor *descriptor, const Mapping *mapping, Buffer *weights)
+nnc_status nnc_weights_unpack(const nnc_abi_descriptor *descriptor, const char *origin, const void *packed,
+                              Buffer *weights)
 {
     const nnc_abi_packing *packing = &descriptor->packing;
-    const char *packed = mapping->origin + descriptor->weights;
-    if (XXH3_64bits(packed, (size_t)packing->bytes) != descriptor->weights_hash)
+    if (nnc_hash(packed, (size_t)packing->bytes, 0) != descriptor->weights_hash)
         return DAMAGED("the checksum of its compressed weights is wrong");
     int64_t room = descriptor->weights_bytes + NNC_ABI_WEIGHT_PADDING;
     if (!nnc_buffer_reserve(weights, room, 0))
         return OUT_OF_MEMORY();
     nnc_buffer_zero(weights, room);
-    return run_decoder((Job){.kernel = (nnc_abi_kernel *)(mapping->origin + packing->decoder),
+    return run_decoder((Job){.kernel = (nnc_abi_kernel *)(origin + packing->decoder),
                              .arguments = (int64_t[]){(intptr_t)packed, (intptr_t)weights->data},
                              .tasks = packing->tasks,
                              .scratch_stride = nnc_aligned_size(packing->scratch_bytes)});

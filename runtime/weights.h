@@ -6,6 +6,7 @@
 #include "runtime/image.h"
 
 /* Checks them, and has the artifact's decoder write them into an empty buffer, which is to be freed. */
-nnc_status nnc_weights_unpack(const nnc_abi_descriptor *descriptor, const Mapping *mapping, Buffer *weights);
+nnc_status nnc_weights_unpack(const nnc_abi_descriptor *descriptor, const char *origin, const void *packed,
+                              Buffer *weights);
 
 #endif

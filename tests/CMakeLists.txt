@@ -32,7 +32,8 @@ nnc_unit_tests(cli nnc_commands)
 add_subdirectory(fuzz)
 
 # The benchmarks and tests compile these themselves. Here they meet the warnings and the linter.
-add_library(compiled_elsewhere OBJECT ../bench/peak.c pipe_model.c)
+add_library(compiled_elsewhere OBJECT ../bench/peak.c pipe_model.c endurance/cycles.c endurance/failing_malloc.c
+                                   endurance/soak.c)
 
 add_executable(kernel_times ../bench/gpu/kernel_times.c)
 target_link_libraries(kernel_times PRIVATE nnc_commands)

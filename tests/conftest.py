@@ -9,6 +9,7 @@ A file with `pytestmark = pytest.mark.cuda` has NVRTC and a driver whatever the 
 import functools
 import math
 import os
+import re
 import subprocess
 import sys
 import zlib
@@ -20,6 +21,7 @@ TESTS = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("NNC_BUILD") or TESTS.parent / "build").resolve()
 sys.path[:0] = [str(BUILD / "python"), str(TESTS / "cuda")]
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reports usage unless told not to
+os.environ["NNC_CACHE_SIZE"] = "0"  # so that every compile is one; the cache's own tests undo this
 
 import stand_in as stand_ins  # noqa: E402
 
@@ -70,6 +72,13 @@ def is_for_every_target(path):
 def build():
     assert (BUILD / "nnc").exists(), f"{BUILD} holds no build: run make, or set NNC_BUILD"
     return BUILD
+
+
+@pytest.fixture(scope="session")
+def plain_build(build):
+    if re.search(r"^NNC_SANITIZE:STRING=.", (build / "CMakeCache.txt").read_text(), re.MULTILINE):
+        pytest.skip("a sanitized build is larger, and needs the sanitizer's runtime")
+    return build
 
 
 @pytest.fixture(scope="session")

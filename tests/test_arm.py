@@ -1,46 +1,47 @@
 """Artifacts for Arm, run under qemu-user by a runtime that is built for it here."""
 
-import os
-import shutil
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
+from fleet_models import convolutional, error_of, transformer
 from lossy_models import classifier, model_of, noise
 from onnx_models import assert_same, run, run_reference
+from programs import ROOT, needs, output_of, through_pipes
 
 import nnc
 
-ROOT = Path(__file__).resolve().parent.parent
-COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+COMPILER, EMULATOR, TRIPLE = "aarch64-linux-gnu-gcc", "qemu-aarch64", "aarch64-linux-gnu"
+TOOLCHAIN = f"-DCMAKE_TOOLCHAIN_FILE={ROOT}/packaging/aarch64.cmake"
 WITH_DOT_PRODUCT, WITHOUT = "neoverse-n1", "cortex-a72"
-UNSANITIZED = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-
-pytestmark = pytest.mark.skipif(
-    not (shutil.which(COMPILER) and shutil.which(EMULATOR)), reason=f"needs {COMPILER} and {EMULATOR}"
-)
 
 
 @pytest.fixture(scope="module")
-def emulate(tmp_path_factory):
+def installed(tmp_path_factory):
+    """The runtime, built as the docs say."""
+    needs(COMPILER, EMULATOR)
     folder = tmp_path_factory.mktemp("arm")
-    program, artifact = folder / "pipe_model", folder / "model.so"
-    sources = [ROOT / "tests/pipe_model.c", *(ROOT / "runtime").rglob("*.c")]
-    flags = ["-D_GNU_SOURCE", '-DNNC_VERSION="0"', f"-I{ROOT}", "-idirafter", "/usr/include", "-static"]
-    subprocess.run([COMPILER, *flags, *sources, "-lm", "-o", program], check=True, env=UNSANITIZED)
+    output_of("cmake", "-S", ROOT, "-B", folder / "build", TOOLCHAIN, "-DNNC_WERROR=ON")
+    output_of("cmake", "--build", folder / "build")
+    output_of("cmake", "--install", folder / "build", "--prefix", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def emulate(installed):
+    program, artifact = installed / "pipe_model", installed / "model.so"
+    output_of(
+        COMPILER,
+        f"-I{ROOT}",
+        ROOT / "tests/pipe_model.c",
+        installed / "lib/libnnc.a",
+        "-static",
+        "-lm",
+        "-o",
+        program,
+    )
 
     def outputs(model, feed, like, cpu, runs_on=None, **options):
         nnc.compile(model, artifact, cpu=cpu, **options)
-        command = [EMULATOR, "-cpu", runs_on or cpu, program, artifact]
-        data = b"".join(array.tobytes() for array in feed.values())
-        done = subprocess.run(command, input=data, capture_output=True, check=False, env=UNSANITIZED)
-        if done.returncode:
-            raise nnc.Error(done.stderr.decode())
-        parts = np.split(
-            np.frombuffer(done.stdout, np.uint8), np.cumsum([y.nbytes for y in like[:-1]], dtype=int)
-        )
-        return [part.view(y.dtype).reshape(y.shape) for part, y in zip(parts, like, strict=True)]
+        return through_pipes([EMULATOR, "-cpu", runs_on or cpu, program, artifact], feed, like)
 
     return outputs
 
@@ -76,16 +77,42 @@ def test_integer_products_are_exact(emulate, cpu, seed):
     assert_same(emulate(model, feed, sums, cpu), sums)
 
 
-def test_floats_agree_with_onnx_runtime(emulate):
-    text = """(float[1, 16, 12, 12] x) => (float[] y) <int64[3] tokens = {1, 16, 144}> {
-        a = Conv<pads = [1, 1, 1, 1]>(x, w1)  b = Gelu(a)  c = Conv<pads = [1, 1, 1, 1], group = 16>(b, w2)
-        q = Reshape(c, tokens)  k = Transpose<perm = [0, 2, 1]>(q)
-        scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, q)
-    }"""
-    model = model_of(text, w1=noise(16, 16, 3, 3) / 12, w2=noise(16, 1, 3, 3) / 9)
-    feed = {"x": noise(1, 16, 12, 12)}
+@pytest.mark.parametrize("make", [convolutional, transformer])
+def test_floats_agree_with_onnx_runtime(emulate, make):
+    model, feed = make()
     expected = run_reference(model, feed)
-    assert_same(emulate(model, feed, expected, WITHOUT), expected)
+    assert error_of(emulate(model, feed, expected, None, WITHOUT, triple=TRIPLE), expected) < 1e-4
+
+
+@pytest.mark.parametrize("processor", [WITH_DOT_PRODUCT, WITHOUT])
+def test_one_int8_artifact_runs_with_and_without_the_dot_product(emulate, processor):
+    model, feed = convolutional()
+    options = {"quantize": "int8", "calibrate": [feed], "no_report": True}
+    expected = run_reference(model, feed)
+    assert (
+        0
+        < error_of(emulate(model, feed, expected, None, processor, triple=TRIPLE, **options), expected)
+        < 0.05
+    )
+
+
+@pytest.mark.parametrize(
+    "folder", sorted((ROOT / "tests/released").glob("format-*")), ids=lambda folder: folder.name
+)
+def test_released_artifacts_run(emulate, installed, folder):
+    answers = np.load(folder / "answers.npz")
+    command = [EMULATOR, installed / "pipe_model", folder / "arm.artifact"]
+    assert (
+        error_of(through_pipes(command, {"ids": answers["ids"]}, [answers["first"]]), [answers["first"]])
+        < 1e-5
+    )
+
+
+def test_the_static_example_builds_for_arm(installed, plain_build, tmp_path):
+    flags = [TOOLCHAIN, f"-DCMAKE_PREFIX_PATH={installed}", f"-DNNC_EXECUTABLE={plain_build}/nnc"]
+    output_of("cmake", "-S", ROOT / "examples/static", "-B", tmp_path, *flags)
+    output_of("cmake", "--build", tmp_path)
+    assert output_of(EMULATOR, tmp_path / "two_models").count("reads a 0") == 2
 
 
 @pytest.mark.parametrize(("quantize", "rows"), [("fp16", 1), ("int8-weights", 9), ("int4-weights", 1)])

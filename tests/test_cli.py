@@ -139,13 +139,20 @@ def test_a_failure_keeps_the_earlier_output(cli, folder):
     assert (folder / "out.so").read_bytes() == b"earlier"
 
 
+def open_files(process):
+    """One that is in no folder shows as FOLDER/#NUMBER."""
+    return subprocess.run(
+        ["ls", "-l", f"/proc/{process}/fd"], capture_output=True, text=True, check=False
+    ).stdout
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing(build, folder, number):
     cli = subprocess.Popen(
         [build / "nnc", "bench", "mlp.onnx", "--time", "600"],
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # noqa: PLW1509
     )
-    while cli.poll() is None and not any(folder.glob(".*")):
+    while cli.poll() is None and str(folder) + "/#" not in open_files(cli.pid) and not any(folder.glob(".*")):
         time.sleep(0.001)
     cli.send_signal(number)
     assert cli.wait() == -number

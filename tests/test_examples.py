@@ -49,6 +49,21 @@ def test_the_c_program_reports_a_file_that_is_no_artifact():
     assert "digits.onnx" in done.stderr
 
 
+def test_the_static_program_needs_nothing(tmp_path):
+    program = BUILD / "examples/two_models"
+    if not program.exists():
+        pytest.skip("a sanitized build has no static program")
+    done = subprocess.run([program], env={}, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert [line.split(",")[0] for line in done.stdout.splitlines()] == ["exact reads a 0", "small reads a 0"]
+    assert "INTERP" not in run("readelf", "--program-headers", program).stdout
+
+
+def test_the_cluster_reads_every_image():
+    done = run(sys.executable, EXAMPLES / "cluster.py")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [f"{digit}: 1000 images" for digit in range(10)]
+
+
 def test_embeddings_pair_up_the_sentences_that_mean_the_same():
     minilm_file("onnx/model.onnx")
     minilm_file("tokenizer.json")

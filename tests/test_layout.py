@@ -47,7 +47,7 @@ def test_includes_run_one_way(folder):
 
 def test_every_folder_of_c_has_a_rule():
     folders = {file.parent.name for file in ROOT.glob("*/CMakeLists.txt")}
-    assert folders - {"tests"} <= set(ALLOWED)
+    assert folders - {"tests", "packaging"} <= set(ALLOWED)
 
 
 @pytest.mark.parametrize(

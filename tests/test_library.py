@@ -1,9 +1,9 @@
 """nnc.h and libnnc, as an application meets them."""
 
 import re
-import subprocess
 
 import pytest
+from programs import output_of
 
 PROGRAM = """
 #include <nnc.h>
@@ -16,17 +16,6 @@ int main(void)
     return printf("%d %s", (int)status, nnc_last_error()) < 0;
 }
 """
-
-
-def output_of(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-
-
-@pytest.fixture
-def plain_build(build):
-    if re.search(r"^NNC_SANITIZE:STRING=.", (build / "CMakeCache.txt").read_text(), re.MULTILINE):
-        pytest.skip("a sanitized library is larger, and needs the sanitizer's runtime")
-    return build
 
 
 @pytest.mark.parametrize(

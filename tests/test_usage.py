@@ -1,18 +1,13 @@
 """The manual page, shell completion and suggestions."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
+from programs import needs
 from report_models import perceptron, sample, saved
 
 COMMANDS = ["compile", "run", "bench", "compare", "inspect", "profile", "verify", "advise", "cache"]
-
-
-def needs(program):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
 
 
 def options_of(cli, command):

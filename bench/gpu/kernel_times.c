@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/data.h"
+#include "cli/data/data.h"
+#include "cli/data/sample.h"
+#include "cli/measure/timing.h"
 #include "cli/report.h"
-#include "cli/sample.h"
-#include "cli/timing.h"
 #include "runtime/model.h"
 #include "runtime/observer.h"
 
@@ -43,7 +43,7 @@ static void print_times(void *arguments)
     Runner *runner = runner_new(options.model, model, open_pool(chosen_threads(&options)), inputs);
     warm_up(runner, &options);
 
-    nnc_abi_list sites = model->descriptor->sites;
+    nnc_abi_list sites = model->path->sites;
     const nnc_abi_string *names = items_of(model->descriptor, sites);
     Samples *times =
         time_sites(runner, sites.count, options.iterations > 0 ? options.iterations : DEFAULT_RUNS);

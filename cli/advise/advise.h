@@ -3,8 +3,8 @@
 #ifndef NNC_CLI_ADVISE_ADVISE_H
 #define NNC_CLI_ADVISE_ADVISE_H
 
-#include "cli/dataset.h"
-#include "cli/timing.h"
+#include "cli/data/dataset.h"
+#include "cli/measure/timing.h"
 
 /* Ideas of one kind exclude each other, and those of different kinds combine. */
 typedef enum { LEVEL, SHAPES, STATE, NUMBERS, ALGORITHM, STORAGE, THREADS, BATCH, KINDS } IdeaKind;

@@ -6,7 +6,7 @@
 
 #include "cli/advise/advise.h"
 #include "cli/commands.h"
-#include "cli/sample.h"
+#include "cli/data/sample.h"
 
 #define DEFAULT_SECONDS 120.0
 #define LEAST_TUNING_SECONDS 5.0

@@ -1,3 +1,4 @@
+/* What might help, judged by the profile and the goal. */
 #include <string.h>
 
 #include "cli/advise/advise.h"

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "cli/advise/advise.h"
-#include "cli/data.h"
+#include "cli/data/data.h"
+#include "cli/data/sample.h"
 #include "cli/lossy/job.h"
 #include "cli/profile/profile.h"
 #include "cli/report.h"
-#include "cli/sample.h"
 
 #define DEFAULT_ERROR 0.05
 

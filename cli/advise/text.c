@@ -1,3 +1,4 @@
+/* Advice for the terminal. */
 #include <stdio.h>
 #include <string.h>
 

@@ -1,9 +1,10 @@
+/* One idea: built, checked against the model as it was given, and raced with it. */
 #include <math.h>
 #include <string.h>
 
 #include "cli/advise/advise.h"
+#include "cli/data/sample.h"
 #include "cli/report.h"
-#include "cli/sample.h"
 
 /* A smaller gain would not outlast a change of machine or of load. */
 #define LEAST_GAIN 1.02

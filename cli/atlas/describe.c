@@ -1,3 +1,4 @@
+/* An atlas's sites and buffers, as the entries of a result. */
 #include <string.h>
 
 #include "cli/atlas/atlas.h"

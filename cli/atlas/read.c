@@ -1,3 +1,4 @@
+/* Reading an atlas, and working out its formulas. Each is computed once for a frame. */
 #include <math.h>
 #include <string.h>
 
@@ -66,8 +67,8 @@ Atlas *read_atlas(const char *text, int64_t frame_slots)
 Atlas *model_atlas(const nnc_model *model)
 {
     const nnc_abi_descriptor *descriptor = model->descriptor;
-    Atlas *atlas = read_atlas(text_of(descriptor, descriptor->atlas), descriptor->frame_slots);
-    require_sound((uint32_t)atlas->site_count == descriptor->sites.count);
+    Atlas *atlas = read_atlas(text_of(descriptor, model->path->atlas), descriptor->frame_slots);
+    require_sound((uint32_t)atlas->site_count == model->path->sites.count);
     return atlas;
 }
 

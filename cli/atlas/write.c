@@ -1,3 +1,4 @@
+/* A program's atlas. Expressions are interned, so equal ones become one formula. */
 #include <string.h>
 
 #include "cli/atlas/atlas.h"

@@ -1,3 +1,4 @@
+/* What an artifact's descriptor and atlas say. */
 #include <math.h>
 
 #include "cli/atlas/atlas.h"

@@ -1,3 +1,4 @@
+/* nnc inspect, and the entries that both kinds of model have. */
 #include <stdlib.h>
 #include <string.h>
 

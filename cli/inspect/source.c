@@ -1,3 +1,4 @@
+/* What an ONNX file's outline says. */
 #include <stdlib.h>
 #include <string.h>
 

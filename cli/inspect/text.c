@@ -1,3 +1,4 @@
+/* An inspection for the terminal. */
 #include <stdio.h>
 #include <string.h>
 

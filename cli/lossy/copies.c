@@ -1,7 +1,5 @@
 #include "cli/lossy/copies.h"
 
-#include <unistd.h>
-
 #include "cli/model.h"
 #include "ir/clone.h"
 #include "support/file.h"
@@ -33,7 +31,7 @@ const char *compile_copy(const Graph *graph, const CompileOptions *options)
 nnc_model *load_copy(const char *path, const CompileOptions *options)
 {
     nnc_model *model = load_build(path, options);
-    unlink(path);
+    discard_temporary(path);
     return model;
 }
 

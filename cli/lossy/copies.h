@@ -3,7 +3,7 @@
 #ifndef NNC_CLI_LOSSY_COPIES_H
 #define NNC_CLI_LOSSY_COPIES_H
 
-#include "cli/driver.h"
+#include "cli/compile/driver.h"
 #include "runtime/nnc.h"
 
 /* Returns the path of a temporary artifact. */

@@ -1,7 +1,5 @@
 #include "cli/lossy/job.h"
 
-#include <unistd.h>
-
 #include "cli/lossy/calibration_file.h"
 #include "cli/lossy/copies.h"
 #include "cli/lossy/probe.h"
@@ -81,7 +79,7 @@ void build_reference(Job *job, const Graph *graph)
         const char *path = compile_copy(graph, &plain);
         job->reference_bytes = file_bytes(path);
         job->reference = try_loading(job, path);
-        unlink(path);
+        discard_temporary(path);
     }
     if (job->obstacle && job->evidence)
         job->reference = build_for_host(graph);

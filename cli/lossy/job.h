@@ -2,8 +2,8 @@
 #ifndef NNC_CLI_LOSSY_JOB_H
 #define NNC_CLI_LOSSY_JOB_H
 
-#include "cli/dataset.h"
-#include "cli/driver.h"
+#include "cli/compile/driver.h"
+#include "cli/data/dataset.h"
 
 typedef struct {
     const char *layer;

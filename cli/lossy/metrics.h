@@ -2,7 +2,7 @@
 #ifndef NNC_CLI_LOSSY_METRICS_H
 #define NNC_CLI_LOSSY_METRICS_H
 
-#include "cli/array.h"
+#include "cli/data/array.h"
 
 /* Each is an error: 0 if nothing differs, and infinite if a shape does or a NaN or an infinity is new.
  *

@@ -2,7 +2,7 @@
 #ifndef NNC_CLI_LOSSY_REQUEST_H
 #define NNC_CLI_LOSSY_REQUEST_H
 
-#include "cli/driver.h"
+#include "cli/compile/driver.h"
 
 /* What the options' preset stands for, less the flags that others overrule. */
 const char *preset_flags(const CompileOptions *options);

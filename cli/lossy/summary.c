@@ -2,10 +2,10 @@
 
 #include <math.h>
 
+#include "cli/data/sample.h"
 #include "cli/lossy/sensitivity.h"
+#include "cli/measure/timing.h"
 #include "cli/report.h"
-#include "cli/sample.h"
-#include "cli/timing.h"
 
 enum { WORST_LAYERS = 5, WARMUP_RUNS = 3 };
 

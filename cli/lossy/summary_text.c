@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/data/sample.h"
 #include "cli/lossy/summary.h"
+#include "cli/measure/timing.h"
 #include "cli/report.h"
-#include "cli/sample.h"
-#include "cli/timing.h"
 
 /* Returns the member, or else says why there is none. */
 static const json_t *measured(Grid *grid, const json_t *summary, const char *key, const char *label)

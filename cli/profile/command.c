@@ -1,8 +1,8 @@
 /* nnc profile. */
 #include "cli/atlas/atlas.h"
 #include "cli/commands.h"
+#include "cli/data/sample.h"
 #include "cli/profile/profile.h"
-#include "cli/sample.h"
 
 static void perform(Options *options, json_t *result)
 {

@@ -2,7 +2,7 @@
 #ifndef NNC_CLI_PROFILE_PROFILE_H
 #define NNC_CLI_PROFILE_PROFILE_H
 
-#include "cli/timing.h"
+#include "cli/measure/timing.h"
 
 /* measure.c. For a runner that is warm, adds
  *

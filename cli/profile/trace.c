@@ -1,3 +1,4 @@
+/* A profile's timeline as trace events: a slice for each launch, and a counter of live memory. */
 #include <string.h>
 
 #include "cli/atlas/atlas.h"

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/timing.h"
+#include "cli/measure/timing.h"
 #include "codegen/tunable.h"
 #include "ir/clone.h"
 #include "runtime/observer.h"

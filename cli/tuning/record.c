@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cache.h"
+#include "cli/cache/store.h"
+#include "cli/measure/timing.h"
 #include "cli/report.h"
-#include "cli/timing.h"
 
 enum { FORMAT = 1 };
 
@@ -84,6 +84,7 @@ void record_load(Record *record)
     if (!entry)
         return;
     Record stored = {record->key};
+    cache_touch(CACHE_TUNING, record->key);
     if (parse_record(entry, &stored))
         memcpy(record->trials, stored.trials, sizeof stored.trials);
     blob_release(entry);
@@ -103,7 +104,7 @@ const char *record_save(const Record *record)
     if (!text)
         fail("out of memory");
     defer(free, text);
-    return cache_write(CACHE_TUNING, record->key, format("%s\n", text), strlen(text) + 1);
+    return cache_write(CACHE_TUNING, record->key, &(Blob){format("%s\n", text), strlen(text) + 1}, 1);
 }
 
 const char *summarise_record(uint64_t key, const Blob *entry)

@@ -9,10 +9,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/cache/store.h"
+#include "cli/data/sample.h"
+#include "cli/measure/timing.h"
 #include "cli/progress.h"
 #include "cli/report.h"
-#include "cli/sample.h"
-#include "cli/timing.h"
 #include "cli/tuning/race.h"
 #include "codegen/tunable.h"
 
@@ -225,6 +226,8 @@ static const char *settle(Tuner *tuner)
     const char *obstacle = obstacle_to_running(tuner->course.options);
     if (obstacle)
         return obstacle;
+    if (!tuner->course.options->cuda && fleet_of(tuner->course.options).count > 1)
+        return "timings on one processor say little about the others that --cpu names";
     if (!combine_winners(tuner) && (!untried_anywhere(tuner) || seconds_now() > tuner->deadline))
         return NULL;
     tuner->progress = progress_begin("tuning");
@@ -298,6 +301,8 @@ json_t *tune_graph(Graph *graph, const char *model, const CompileOptions *option
     sort_into_kinds(&tuner, tunables);
 
     const char *problem = settle(&tuner);
+    if (!options->no_cache)
+        cache_trim(CACHE_TUNING, MOST_TUNING_BYTES);
     bool kept = !problem && tuner.verdict.trials[COMBINED].speedup > 1;
     for (int i = 0; kept && i < tunables.count; i++)
         tunables.at[i].node->attributes.candidate = tuner.choices[tuner.course.kind_of.at[i]];

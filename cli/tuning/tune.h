@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "cli/driver.h"
+#include "cli/compile/driver.h"
 
 /* Gives the nodes of `graph`, which has been through the passes, the candidates that have won. If the
  * model cannot be timed, says why and leaves it as it is. Returns a report, which the session owns. */

@@ -1,3 +1,4 @@
+/* --help and --list-passes. */
 #include <stdio.h>
 
 #include "cli/usage/option.h"

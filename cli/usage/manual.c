@@ -1,3 +1,4 @@
+/* The manual page, from the tables of commands and options. */
 #include <stdio.h>
 
 #include "cli/usage/option.h"
@@ -12,6 +13,8 @@ static const char *const statuses[][2] = {
 
 static const char *const variables[][2] = {
     {"NNC_CACHE_DIR", "The cache. The default is nnc in $XDG_CACHE_HOME, or in ~/.cache"},
+    {"NNC_CACHE_SIZE",
+     "The most that builds may take there, such as 500M. The default is 4G, and 0 keeps none"},
     {"NNC_CPU", "The code path that an artifact is loaded with"},
     {"NNC_NVRTC", "The NVRTC library that compiles CUDA kernels"},
     {"TMPDIR", "Where builds that are only measured are written"},

@@ -23,7 +23,7 @@ extern const int option_count;
 
 /* values.c: each checks a value, and stores it. */
 Setter set_flag, set_level, set_text, add_text, add_assignment, add_pass, add_stage, add_size, set_warmup,
-    set_device, set_iterations, add_threads, add_batches, set_threads, set_batch, set_seconds, set_cpu,
+    set_device, set_iterations, add_threads, add_batches, set_threads, set_batch, set_seconds, set_triple,
     set_architectures, set_fraction, set_shared_bits, add_limit, set_tolerance, set_slowdown, set_choice,
     set_choice_after_none, set_if_second, set_chosen_name;
 
@@ -32,7 +32,5 @@ Strings choices_of(const Option *option);
 
 /* Whether its value is a file or a folder. */
 bool takes_path(const Option *option);
-
-_Noreturn void not_yet(const char *name, const char *value);
 
 #endif

@@ -31,11 +31,6 @@ static _Noreturn void bad_value(const Option *option, const char *value, const c
     usage_error("%s takes %s, not '%s'", option->name, expected, printable(value));
 }
 
-void not_yet(const char *name, const char *value)
-{
-    usage_error("%s%s%s is not available in nnc " NNC_VERSION, name, *value ? " " : "", printable(value));
-}
-
 void set_flag(const Option *option, const char *value, void *field)
 {
     (void)option, (void)value;
@@ -150,11 +145,11 @@ void set_seconds(const Option *option, const char *value, void *field)
     *(double *)field = seconds;
 }
 
-void set_cpu(const Option *option, const char *value, void *field)
+void set_triple(const Option *option, const char *value, void *field)
 {
-    if (strcmp(value, "portable") == 0 || strchr(value, ','))
-        not_yet(option->name, value);
-    *(const char **)field = strcmp(value, "native") == 0 ? NULL : value;
+    if (!is_known_triple(value))
+        bad_value(option, value, "x86_64-linux-gnu or aarch64-linux-gnu");
+    set_text(option, value, field);
 }
 
 void set_architectures(const Option *option, const char *value, void *field)
@@ -228,8 +223,6 @@ static int choice(const Option *option, const char *value)
     EACH (name, choices)
         if (strcmp(name, value) == 0)
             return name_at;
-    if (strcmp(option->name, "--emit") == 0 && strcmp(value, "obj") == 0)
-        not_yet(option->name, value);
     usage_error("%s takes %s, not '%s'%s", option->name, option->choices, printable(value),
                 suggestion(value, choices));
 }

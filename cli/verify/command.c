@@ -1,10 +1,11 @@
+/* nnc verify: runs the subject on each case, and judges the worst. */
 #include <math.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "cli/commands.h"
-#include "cli/sample.h"
-#include "cli/timing.h"
+#include "cli/data/sample.h"
+#include "cli/measure/timing.h"
 #include "cli/verify/verify.h"
 #include "runtime/model.h"
 

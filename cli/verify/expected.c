@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/data.h"
+#include "cli/data/data.h"
 #include "cli/verify/verify.h"
 #include "support/spelling.h"
 

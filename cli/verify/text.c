@@ -1,8 +1,9 @@
+/* A verification for the terminal. */
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/atlas/atlas.h"
-#include "cli/timing.h"
+#include "cli/measure/timing.h"
 #include "cli/verify/verify.h"
 
 enum { MOST_OUTPUTS = 10 };

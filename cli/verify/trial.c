@@ -1,3 +1,4 @@
+/* Further builds of the source, and how their results are compared. */
 #include <math.h>
 
 #include "cli/verify/verify.h"

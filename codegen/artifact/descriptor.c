@@ -158,11 +158,20 @@ static nnc_abi_list add_cuda_kernels(Text *out, const CudaCode *cuda)
     return add_list(out, items, cuda->kernels.count, sizeof *items);
 }
 
-static nnc_abi_list add_path(Descriptor *descriptor, const CodePath *code)
+static nnc_abi_list add_paths(Descriptor *descriptor, CodePaths code)
 {
-    nnc_abi_path path = {.features = code->features, .name = add_string(&descriptor->bytes, code->name)};
-    nnc_abi_list list = add_list(&descriptor->bytes, &path, 1, sizeof path);
-    PUSH(descriptor->references, (Reference){list.offset + offsetof(nnc_abi_path, entry), code->entry});
+    Text *out = &descriptor->bytes;
+    nnc_abi_path *items = NEW_ARRAY(nnc_abi_path, code.count);
+    EACH (path, code) {
+        items[path_at] = (nnc_abi_path){.features = path.features, .name = add_string(out, path.name)};
+        items[path_at].atlas = add_string(out, path.atlas ? path.atlas : "");
+        items[path_at].sites = add_strings(out, path.sites);
+    }
+    nnc_abi_list list = add_list(out, items, code.count, sizeof *items);
+    EACH (path, code)
+        PUSH(descriptor->references,
+             (Reference){list.offset + (size_t)path_at * sizeof *items + offsetof(nnc_abi_path, entry),
+                         path.entry});
     return list;
 }
 
@@ -174,7 +183,7 @@ static void describe_packing(Descriptor *descriptor, nnc_abi_descriptor *head, P
     PUSH(descriptor->references, (Reference){offsetof(nnc_abi_descriptor, packing.decoder), packing.decoder});
 }
 
-Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
+Descriptor describe_artifact(const Manifest *manifest, CodePaths code)
 {
     const Graph *graph = manifest->graph;
     Descriptor descriptor = {0};
@@ -182,24 +191,23 @@ Descriptor describe_artifact(const Manifest *manifest, const CodePath *code)
     nnc_abi_descriptor head = {.format = NNC_ABI_FORMAT,
                                .weights_bytes = manifest->weight_bytes,
                                .frame_slots = manifest->frame_slots,
-                               .max_scratch_bytes = manifest->scratch_bound};
+                               .max_scratch_bytes = manifest->scratch_bound,
+                               .flags = graph->seed ? NNC_ABI_IS_RANDOM : 0};
     add_bytes(out, &head, sizeof head);
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code), CODE_SYMBOL});
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, code_end), CODE_END_SYMBOL});
     PUSH(descriptor.references, (Reference){offsetof(nnc_abi_descriptor, weights), WEIGHTS_SYMBOL});
 
-    head.paths = add_path(&descriptor, code);
+    head.paths = add_paths(&descriptor, code);
     head.symbols = add_symbols(out, manifest->symbols, starting_sizes(graph, manifest->symbols));
     head.inputs = add_ports(out, graph->inputs, manifest->symbols);
     head.outputs = add_ports(out, graph->outputs, manifest->symbols);
     head.blocks = add_list(out, manifest->block_bounds.at, manifest->block_bounds.count, sizeof(int64_t));
     head.messages = add_strings(out, manifest->messages);
-    head.sites = add_strings(out, manifest->sites);
     head.constants = add_strings(out, graph->constants);
     head.metadata = add_properties(out, graph->metadata);
     head.build = add_properties(out, manifest->build);
     head.states = add_states(out, graph->outputs, manifest->written_whole);
-    head.atlas = add_string(out, manifest->atlas ? manifest->atlas : "");
     head.cuda_version = manifest->cuda.version;
     head.cuda_images = add_images(out, &manifest->cuda);
     head.cuda_kernels = add_cuda_kernels(out, &manifest->cuda);

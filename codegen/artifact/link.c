@@ -44,7 +44,7 @@ static const char script[] =
     "}\n"
     "ASSERT(SIZEOF(.data) + SIZEOF(.rela.dyn) == 0, \"the code has writable data or absolute addresses\")\n";
 
-/* A bundle has its own linker, in the lib/ beside the program. */
+/* A wheel or a bundle has its own linker, in the lib/ beside the program. */
 static void add_bundled_linker(Strings *names)
 {
     char program[PATH_MAX] = {0};
@@ -73,16 +73,16 @@ static Strings linkers(void)
     return names;
 }
 
-/* Starts a program with all its output going to `log`. Returns 0, or the number of the error. */
-static int spawn(const char **arguments, const char *log, pid_t *child)
+/* Returns 0, or the number of the error. */
+static int spawn(const char **arguments, const char *output, const char *log, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
-    error = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY, 0);
+    error = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output, O_WRONLY, 0);
     if (!error)
-        error = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+        error = posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY, 0);
     if (!error)
         error = posix_spawnp(child, arguments[0], &actions, NULL, (char **)arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -90,14 +90,14 @@ static int spawn(const char **arguments, const char *log, pid_t *child)
 }
 
 /* Fills in the program's name. */
-static pid_t start_linker(const char **arguments, const char *log)
+static pid_t start_linker(const char **arguments, const char *output, const char *log)
 {
     Strings names = linkers();
     int error = ENOENT;
     pid_t child = 0;
     for (int i = 0; i < names.count && error == ENOENT; i++) {
         arguments[0] = names.at[i];
-        error = spawn(arguments, log, &child);
+        error = spawn(arguments, output, log, &child);
     }
     if (error)
         fail("cannot run the linker %s: %s. Install lld, or set NNC_LLD to the path of ld.lld",
@@ -143,11 +143,13 @@ void link_artifact(Strings objects, const char *output)
     for (int i = 0; i < LENGTH(options); i++)
         PUSH(arguments, options[i]);
     PUSH(arguments, format("--script=%s", script_path));
-    PUSH(arguments, format("--output=%s", output));
+    PUSH(arguments, "--output=-"); /* given a path, it would write another file and rename that */
     EACH (object, objects)
         PUSH(arguments, as_argument(object));
     PUSH(arguments, NULL);
 
-    pid_t child = start_linker(arguments.at, log);
+    pid_t child = start_linker(arguments.at, output, log);
     await_linker(child, arguments.at[0], log);
+    discard_temporary(script_path);
+    discard_temporary(log);
 }

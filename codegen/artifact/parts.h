@@ -2,6 +2,8 @@
 #ifndef NNC_CODEGEN_ARTIFACT_PARTS_H
 #define NNC_CODEGEN_ARTIFACT_PARTS_H
 
+#include <elf.h>
+
 #include "codegen/artifact.h"
 #include "support/text.h"
 
@@ -27,13 +29,20 @@ typedef struct {
     LIST(Reference) references;
 } Descriptor;
 
-Descriptor describe_artifact(const Manifest *manifest, const CodePath *code);
+Descriptor describe_artifact(const Manifest *manifest, CodePaths code);
 
 /* The `start` of each of the inputs' symbols: see nnc_abi_symbol. */
 const int32_t *starting_sizes(const Graph *graph, Exprs symbols);
 
 /* An ELF relocatable with the descriptor, and an empty place for the weights. */
-Text data_object(const Manifest *manifest, const CodePath *code);
+Text data_object(const Manifest *manifest, CodePaths code);
+
+/* Of a linked file. The code's holds the note, and the weights' is the last that is loaded. */
+typedef struct {
+    Elf64_Phdr *code, *note, *weights;
+} Segments;
+
+Segments find_segments(char *bytes, size_t size);
 
 /* Links the object files at these paths into `output`. */
 void link_artifact(Strings objects, const char *output);

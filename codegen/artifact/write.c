@@ -33,35 +33,46 @@ static const char *save_object(const void *bytes, size_t size)
     return file;
 }
 
+Segments find_segments(char *bytes, size_t size)
+{
+    Segments found = {0};
+    const Elf64_Ehdr *header = (const void *)bytes;
+    bool is_elf = size >= sizeof *header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
+    for (int i = 0; is_elf && i < header->e_phnum; i++) {
+        Elf64_Phdr *segment = (Elf64_Phdr *)(bytes + header->e_phoff) + i;
+        if (segment->p_type == PT_NOTE)
+            found.note = segment;
+        if (segment->p_type == PT_LOAD)
+            *(found.code ? &found.weights : &found.code) = segment;
+    }
+    if (!found.code || !found.note || !found.weights)
+        fail("the linker wrote no artifact: set NNC_LLD to the path of ld.lld");
+    return found;
+}
+
 static Linked read_linked(const char *path)
 {
     Blob *file = blob_map(path);
-    Linked linked = {duplicate(file->data, file->size, 1), file->size};
+    size_t size = file->size;
+    char *bytes = duplicate(file->data, size, 1);
     blob_release(file);
-    const Elf64_Ehdr *header = (const void *)linked.bytes;
-    if (linked.size >= sizeof *header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0) {
-        Elf64_Phdr *segments = (void *)(linked.bytes + header->e_phoff);
-        for (int i = 0; i < header->e_phnum; i++) {
-            if (segments[i].p_type == PT_NOTE)
-                linked.descriptor = linked.bytes + segments[i].p_offset + NOTE_HEADER_BYTES;
-            if (segments[i].p_type == PT_LOAD)
-                linked.weights = &segments[i];
-        }
-    }
-    if (!linked.descriptor || !linked.weights)
-        fail("the linker wrote no artifact: set NNC_LLD to the path of ld.lld");
-    return linked;
+    discard_temporary(path);
+    Segments segments = find_segments(bytes, size);
+    return (Linked){bytes, size, bytes + segments.note->p_offset + NOTE_HEADER_BYTES, segments.weights};
 }
 
-static Linked link_code(const Manifest *manifest, const CodePath *code)
+static Linked link_code(const Manifest *manifest, CodePaths code)
 {
     Strings objects = {0};
-    EACH (object, code->objects)
-        PUSH(objects, save_object(object->data, object->size));
+    EACH (each, code)
+        EACH (object, each.objects)
+            PUSH(objects, save_object(object->data, object->size));
     Text data = data_object(manifest, code);
     PUSH(objects, save_object(data.bytes, data.size));
     const char *path = temporary_file(NULL);
     link_artifact(objects, path);
+    EACH (object, objects)
+        discard_temporary(object);
     return read_linked(path);
 }
 
@@ -154,12 +165,12 @@ static int write_with_weights(const Linked *linked, const Manifest *manifest, co
     return fclose(out.file) != 0 && !out.error ? errno : out.error;
 }
 
-void write_artifact(const Manifest *manifest, const CodePath *code, const char *path)
+void write_artifact(const Manifest *manifest, CodePaths code, const char *path)
 {
     const char *whole = temporary_file(path);
     Linked linked = link_code(manifest, code);
     int error = write_with_weights(&linked, manifest, whole);
     if (error)
-        fail("cannot write %s: %s", printable(path), strerror(error));
+        fail("cannot write %s: %s", printable(name_for_messages(path)), strerror(error));
     replace_file(whole, path);
 }

@@ -83,7 +83,8 @@ static const InstructionSet sets[] = {
       BYTES_IN_PAIRS,
       {{6, 2}, {4, 3}, {8, 1}}}},
     {"neon",
-     "cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a78 cortex-x1 neoverse-n1 "
+     "generic cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a78 cortex-x1 "
+     "neoverse-n1 "
      "neoverse-n2 neoverse-v1 neoverse-v2 ampere1",
      {NULL,
       ARM,
@@ -219,5 +220,6 @@ Cpu cpu_named(const char *name)
         }
         text_print(&known, " %s", sets[level].processors);
     }
-    fail("unknown processor '%s'; --cpu takes native or one of:%s", printable(name), text_string(&known));
+    fail("unknown processor '%s'; --cpu takes native, portable, or a list of these:%s", printable(name),
+         text_string(&known));
 }

@@ -19,7 +19,7 @@ typedef enum {
     BYTES_SIGNED,   /* sdot: signed by signed, into 32 bits */
 } ByteProducts;
 
-typedef struct {
+typedef struct Cpu {
     const char *name; /* the processor that was asked for */
     const char *triple;
     const char *baseline; /* LLVM's name for the instruction set, which is all that the code may use */
@@ -36,6 +36,7 @@ typedef struct {
     /* As `bytes` and `lanes`, but never those of another processor that it is tiled like. */
     ByteProducts instruction;
     int register_lanes;
+    const struct Cpu *leader; /* see cpu/fleet.h; NULL if it has its artifact to itself */
 } Cpu;
 
 /* By LLVM's name; NULL and "native" are this machine's. Fails with the names it knows. */

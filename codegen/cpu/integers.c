@@ -32,7 +32,7 @@ static ByteFactor as_signed(ByteFactor b)
     return (ByteFactor){b.bytes, ex_plus(b.zero, -SIGN_OFFSET)};
 }
 
-/* Into [batch..., groups, panels, window..., words, lanes * WORD_BYTES]. A panel is one vector wide. */
+/* Into [batch..., groups, panels, window..., words, lanes * WORD_BYTES]. */
 static Value *pack_bytes(const Node *node, Field b, int lanes)
 {
     int batch = batch_rank_of(node);
@@ -166,8 +166,10 @@ Value *prepare_integer_product(const Node *node, const Cpu *cpu)
     Field *fields = copy->fields.at;
     fields[RESULT].element = corrected_result(node, ex_plus(a.zero, offset), b);
     fields[LEFT] = in_words(node, a);
-    Value *packed = pack_bytes(node, b.bytes, cpu->lanes);
-    fields[RIGHT] = packed_field(node, packed, cpu->lanes);
+    bool is_shared = cpu->leader && cpu->bytes != BYTES_IN_PAIRS && is_constant(shape_last(b.bytes.shape));
+    int lanes = is_shared ? SHARED_PANEL : cpu->lanes;
+    Value *packed = pack_bytes(node, b.bytes, lanes);
+    fields[RIGHT] = packed_field(node, packed, lanes);
     copy->attributes.algorithm = flipped ? FLIPPED_BYTES : BYTES;
     add_step_fields(copy, packed, cpu);
     return node_finish(copy);

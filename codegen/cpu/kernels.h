@@ -38,7 +38,6 @@ Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed);
 bool is_copied_at_run_time(Field field, const Cpu *cpu); /* by that, even for one row */
 
 /* product.c */
-Cpu tiled_for(const Node *node, Cpu cpu); /* with the tiles for its type as `tiles` */
 Value *prepare_matmul(const Node *node, const Cpu *cpu, bool may_round_rows);
 Kernels matmul_kernels(const Node *node, const Cpu *cpu);
 Value *prepare_conv(const Node *node, const Cpu *cpu);

@@ -74,19 +74,25 @@ static bool serves_as_it_is(Field field, const Cpu *cpu, Expr *rows)
                         shape_last(index_over(field.shape))) == ex_index(1);
 }
 
-bool is_copied_at_run_time(Field field, const Cpu *cpu)
+static bool varies(Field field)
 {
-    bool varies = false;
     Exprs loads = ex_find(field.element, LOAD);
     EACH (load, loads)
-        varies |= load->tensor->node->op != OP_CONST;
-    return varies && !serves_as_it_is(field, cpu, ex_index(1));
+        if (load->tensor->node->op != OP_CONST)
+            return true;
+    return false;
+}
+
+bool is_copied_at_run_time(Field field, const Cpu *cpu)
+{
+    return varies(field) && !serves_as_it_is(field, cpu, ex_index(1));
 }
 
 Field as_right_operand(Field field, const Cpu *cpu, Expr *rows, Expr *needed)
 {
     if (serves_as_it_is(field, cpu, rows))
         return field;
-    int width = choose_tile(cpu, shape_last(field.shape)).vectors * cpu->lanes;
+    Expr *columns = shape_last(field.shape);
+    int width = varies(field) ? choose_tile(cpu, columns).vectors * cpu->lanes : panel_width(cpu, columns);
     return pack_panels(field, field.shape.rank - 2, 1, width, needed);
 }

@@ -95,11 +95,12 @@ static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, Expr *ti
     int64_t elements = s->depth->low * width * (int64_t)sizeof(float) / dtype_bytes(current.b->dtype);
     if (s->stage) {
         Expr *load = largest_load(current.b);
-        elements = static_count(shape_range(load->tensor->shape, 2, load->count));
+        elements = static_count(shape_range(load->tensor->shape, 2, load->count)) * width /
+                   panel_width(s->cpu, s->columns);
         current.b = lower(s->k, load);
     }
     current = instantiate_product(current, TUPLE(current.column), TUPLE(ex_times(panel, width)));
-    return share_of_next(&current, elements, tile, tiles, s->fewest_tiles);
+    return share_of_next(&current, elements, elements, tile, tiles, s->fewest_tiles);
 }
 
 static void stage_term(const Schedule *s, Expr *panel, Index term)
@@ -107,7 +108,10 @@ static void stage_term(const Schedule *s, Expr *panel, Index term)
     int lanes = s->cpu->lanes;
     for (int v = 0; v < s->shape.vectors; v++) {
         Expr *within = ex_plus(lane(lanes), (int64_t)v * lanes);
-        Expr *column = ex_add(ex_mul(panel, shape_last(s->stage->shape)), within);
+        Expr *vector = ex_plus(ex_times(panel, s->shape.vectors), v);
+        if (s->cpu->leader) /* shared panels may end before the tile does */
+            vector = ex_min(vector, ex_plus(ex_ceildiv(s->columns, ex_index(lanes)), -1));
+        Expr *column = ex_add(ex_times(vector, lanes), lane(lanes));
         set(s->k, ex_load(s->stage, shape_append(term, within)),
             instantiate(s->given.b, shape_append(all_terms(&s->given), s->given.column),
                         shape_append(term, column)));
@@ -152,6 +156,8 @@ static int vectors_for(const Schedule *s, int height)
 {
     enum { ENOUGH_STREAMS = 4 };
     int vectors = ENOUGH_STREAMS, most_sums = s->cpu->tiles[0].rows * s->cpu->tiles[0].vectors;
+    if (height == 1 && s->cpu->leader && s->cpu->lanes == SHARED_PANEL) /* each vector is a stream */
+        return ENOUGH_STREAMS;
     if (height == 1) /* B goes straight into the multiply-adds */
         return (most_sums < MAX_TILE_VECTORS ? most_sums : MAX_TILE_VECTORS) / s->shape.vectors *
                s->shape.vectors;
@@ -204,7 +210,8 @@ static int tallest_own_tile(const Node *node, const Schedule *s)
     return !is_constant(s->rows) && is_in_loop(node) && s->shape.rows > 3 ? s->shape.rows - 2 : 1;
 }
 
-Cpu tiled_for(const Node *node, Cpu cpu)
+/* With the tiles for the node's type as `tiles`. */
+static Cpu tiled_for(const Node *node, Cpu cpu)
 {
     for (int i = 0; multiplies_bytes(node) && i < TILE_SHAPES; i++)
         cpu.tiles[i] = cpu.byte_tiles[i];
@@ -311,8 +318,7 @@ Value *prepare_matmul(const Node *node, const Cpu *cpu, bool may_round_rows)
     copy->fields.at[LEFT] = as_strided(node->fields.at[LEFT]);
     Cpu layout = is_one_tile_high(rows, shape_last(right.shape), cpu) ? with_narrow_panels(*cpu) : *cpu;
     if (keeps_narrow_weights(node))
-        prepare_to_stream(copy,
-                          pack_weights(copy, choose_tile(cpu, shape_last(right.shape)).vectors * cpu->lanes),
+        prepare_to_stream(copy, pack_weights(copy, panel_width(cpu, shape_last(right.shape))),
                           may_round_rows && !is_arm(cpu));
     else
         copy->fields.at[RIGHT] = as_right_operand(right, &layout, rows, ex_bool(true));
@@ -351,7 +357,7 @@ static Products describe_conv(Kernel *k, const Node *node, const Cpu *cpu)
 Value *prepare_conv(const Node *node, const Cpu *cpu)
 {
     Node *copy = node_copy(node);
-    int width = choose_tile(cpu, filters_per_group(node)).vectors * cpu->lanes;
+    int width = panel_width(cpu, filters_per_group(node));
     if (share_of_work(node) < 1)
         prepare_to_skip_padding(copy);
     else

@@ -39,7 +39,7 @@ static bool describe_matrix(const Node *node, const Cpu *cpu, Matrix *m)
     int64_t count = static_count(shape);
     bool one_matrix = node->op == OP_CONV ? node->attributes.groups == 1 : own_batch_rank(right) == 0;
     if (!one_matrix || count < FEWEST_WEIGHTS || count > INT32_MAX ||
-        shape.at[shape.rank - 2]->low < cpu->lanes)
+        shape.at[shape.rank - 2]->low < leader_of(cpu)->lanes)
         return false;
     Expr *element = field_at(right, shape_join(batch, index_over(shape))), *narrow = narrow_load(element);
     int64_t columns = shape_last(shape)->low;
@@ -53,7 +53,7 @@ static bool describe_matrix(const Node *node, const Cpu *cpu, Matrix *m)
  * AVX2 and AVX-512. Other instruction sets take the stricter figures. */
 static double break_even_density(const Node *node, const Matrix *m, const CpuTarget *target)
 {
-    const Cpu *cpu = &target->cpu;
+    const Cpu *cpu = leader_of(&target->cpu);
     bool is_avx2 = cpu->lanes == 8;
     double copying = cpu->lanes / 2.0 / (double)m->columns; /* of the inputs, which all columns share */
     if (node->op == OP_CONV && target->fast_convolution && winograd_size(node, cpu, share_of_work(node)))

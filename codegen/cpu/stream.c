@@ -225,7 +225,7 @@ Kernel *stream_kernel(const Node *node, const Cpu *cpu)
                 shape_last(fields[ROW_TERMS].shape)->low,
                 node->fields.count > ROW_STEPS};
     Expr *columns = shape_last(fields[RESULT].shape);
-    int in_panel = choose_tile(cpu, columns).vectors, vectors = VECTORS / in_panel * in_panel;
+    int in_panel = panel_width(cpu, columns) / cpu->lanes, vectors = VECTORS / in_panel * in_panel;
     s.panel_width = (int64_t)in_panel * cpu->lanes;
     s.task_width = (int64_t)vectors * cpu->lanes;
     Shape grid = TUPLE(ex_ceildiv(columns, ex_index(s.task_width)), element_count(row_axes(node)));

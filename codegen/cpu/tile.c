@@ -57,6 +57,12 @@ TileShape choose_tile(const Cpu *cpu, Expr *columns)
     return best;
 }
 
+int panel_width(const Cpu *cpu, Expr *columns)
+{
+    return cpu->leader && is_constant(columns) ? SHARED_PANEL
+                                               : choose_tile(cpu, columns).vectors * cpu->lanes;
+}
+
 /* Whether the number is a multiple of one so large that tiles of these two heights can make up any such. */
 static bool is_multiple_of_many(Expr *rows, int height)
 {
@@ -172,13 +178,14 @@ static void write_steps(const Tile *tile, Index outer, Shape unrolled)
         write_step(tile, shape_join(outer, unflatten(ex_index(i), unrolled)));
 }
 
-Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, Expr *tiles, int64_t fewest)
+Lookahead share_of_next(const Product *product, int64_t distance, int64_t elements, Expr *tile, Expr *tiles,
+                        int64_t fewest)
 {
     fewest = is_constant(tiles) && tiles->low > 0 ? tiles->low : fewest;
     Index variables = shape_append(whole_depth(product), product->column);
     Expr *first = instantiate(product->b, variables, origin_of(variables));
     Expr *share = ex_ceildiv(ex_index(elements), ex_max(tiles, ex_index(1)));
-    Expr *position = ex_add(ex_plus(first->args[0], elements), ex_mul(tile, share));
+    Expr *position = ex_add(ex_plus(first->args[0], distance), ex_mul(tile, share));
     return (Lookahead){ex_read(first->dtype, (int)first->id, position), share,
                        (elements + fewest - 1) / fewest};
 }

@@ -7,7 +7,7 @@
 #ifndef NNC_CODEGEN_CPU_TILE_H
 #define NNC_CODEGEN_CPU_TILE_H
 
-#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/fleet.h"
 #include "codegen/kernel.h"
 
 /* For a product of bytes, whose steps multiply words of four. Its `a` and `b` are then the first bytes of
@@ -49,6 +49,9 @@ Index origin_of(Index variables);
 /* The tile shape that wastes least on this many columns. */
 TileShape choose_tile(const Cpu *cpu, Expr *columns);
 
+/* Of the panels that constant weights with this many columns are packed in. */
+int panel_width(const Cpu *cpu, Expr *columns);
+
 /* Rows are cut into tiles of two heights that differ by one, so that no tile is much too low to be efficient.
  */
 typedef struct {
@@ -89,9 +92,10 @@ typedef struct {
 } Lookahead;
 
 /* Weights come from memory. So while `tiles` tiles work through the `elements` of B from its first column on,
- * each fetches its share of as many that follow. Prefetches take time, so where the tiles are not a constant
- * there are only enough for the shares of `fewest`. */
-Lookahead share_of_next(const Product *product, int64_t elements, Expr *tile, Expr *tiles, int64_t fewest);
+ * each fetches its share of as many that lie `distance` further on. Prefetches take time, so where the tiles
+ * are not a constant there are only enough for the shares of `fewest`. */
+Lookahead share_of_next(const Product *product, int64_t distance, int64_t elements, Expr *tile, Expr *tiles,
+                        int64_t fewest);
 
 /* A tile that is being written. */
 typedef struct {

@@ -8,7 +8,7 @@ Node *as_planar_conv(const Node *node, const Cpu *cpu)
 {
     Field result = node->fields.at[RESULT], x = node->fields.at[LEFT], w = node->fields.at[RIGHT];
     if (result.shape.rank != VOLUME_RANK || node->attributes.groups != 1 || static_count(w.shape) < 1 ||
-        w.shape.at[3]->low % cpu->lanes)
+        w.shape.at[3]->low % leader_of(cpu)->lanes)
         return NULL;
     Node *planar = node_copy(node);
     for (int axis = 0; axis < VOLUME_RANK - 2; axis++) {

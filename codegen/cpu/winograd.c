@@ -64,12 +64,18 @@ bool suits_winograd(const Node *node)
     return is_stored(weights) && weights.shape.at[2]->low >= 8 && weights.shape.at[3]->low >= 8;
 }
 
+/* Wider vectors were measured to favour the same algorithms as AVX2's. */
+static int effective_lanes(const Cpu *cpu)
+{
+    return cpu->lanes < 8 ? cpu->lanes : 8;
+}
+
 /* Cycles for a product. Small weights are likely to come from the last cache, and others from memory.
  * Prefetching hides most of the shorter of the two. */
 static double product_cycles(const Cpu *cpu, double rows, double weights)
 {
     double bytes_per_cycle = weights * sizeof(float) <= 5.0 * cpu->cache_bytes ? 16 : 5;
-    double arithmetic = fmax(rows, 4) * weights / (2 * cpu->lanes),
+    double arithmetic = fmax(rows, 4) * weights / (2 * effective_lanes(cpu)),
            memory = weights * sizeof(float) / bytes_per_cycle;
     return fmax(arithmetic, memory) + 0.3 * fmin(arithmetic, memory);
 }
@@ -80,13 +86,14 @@ static double winograd_cycles(Winograd w)
     double patches = (double)likely_value(element_count(w.patches)), points = pow(w.size + 2, 2);
     double channels = constant_value(w.channels), filters = constant_value(w.filters);
     return product_cycles(w.cpu, patches, points * channels * filters) +
-           transform_cycles * patches * points * (channels + filters) / w.cpu->lanes;
+           transform_cycles * patches * points * (channels + filters) / effective_lanes(w.cpu);
 }
 
 int winograd_size(const Node *node, const Cpu *cpu, double direct_share)
 {
     if (!suits_winograd(node))
         return 0;
+    cpu = leader_of(cpu);
     double pixels = (double)likely_value(element_count(shape_range(node->fields.at[RESULT].shape, 0, 3)));
     double best =
         0.9 * direct_share * product_cycles(cpu, pixels, (double)static_count(node->fields.at[RIGHT].shape));
@@ -131,6 +138,41 @@ static Value *transform_taps(Field taps, int axis, Value *matrix, DType dtype)
     return precompute(node_finish(sum));
 }
 
+/* Into [1, panels, points, points, channels, width]. Shared ones are [points, points, 1, panels, channels,
+ * width] instead, so that those of a wide tile are neighbours, and they fill up the leader's last tile. */
+static Value *pack_transformed(Value *weights, const Cpu *cpu)
+{
+    if (!cpu->leader)
+        return as_panels(field_of(weights), 0, 1, winograd_panel_width(cpu)).element->tensor;
+    Expr *filters = shape_last(weights->shape), *width = ex_index(winograd_panel_width(cpu->leader));
+    Shape shape = shape_with(weights->shape, 3, ex_mul(ex_ceildiv(filters, width), width));
+    Index at = index_over(shape);
+    Field padded = {shape, ex_guard(ex_lt(shape_last(at), filters), ex_load(weights, at), ex_number(F32, 0))};
+    return as_panels(padded, 2, 1, SHARED_PANEL).element->tensor;
+}
+
+Expr *transformed_weight(const Winograd *w, Index point, Expr *channel, Expr *panel, Expr *column)
+{
+    Value *weights = w->node->arguments.at[0];
+    if (!w->cpu->leader)
+        return ex_load(weights, TUPLE(ex_index(0), panel, point.at[0], point.at[1], channel, column));
+    Expr *width = ex_index(SHARED_PANEL),
+         *first = ex_times(panel, winograd_panel_width(w->cpu) / SHARED_PANEL);
+    return ex_load(weights, TUPLE(point.at[0], point.at[1], ex_index(0),
+                                  ex_add(first, ex_floordiv(column, width)), channel, ex_mod(column, width)));
+}
+
+int prepared_size(const Node *node, const Cpu *cpu)
+{
+    return (int)node->arguments.at[0]->shape.at[cpu->leader ? 0 : 2]->low - 2;
+}
+
+int64_t weights_between_points(const Winograd *w)
+{
+    Shape shape = w->node->arguments.at[0]->shape;
+    return static_count(shape_range(shape, w->cpu->leader ? 2 : 4, shape.rank));
+}
+
 Value *prepare_winograd(const Node *node, const Cpu *cpu, int size)
 {
     Value *matrix = winograd_filter_matrix(size);
@@ -139,7 +181,7 @@ Value *prepare_winograd(const Node *node, const Cpu *cpu, int size)
     blob_release(half->node->attributes.data);
     Node *copy = node_copy(node);
     copy->attributes.algorithm = CONV_WINOGRAD;
-    PUSH(copy->arguments, as_panels(field_of(whole), 0, 1, winograd_panel_width(cpu)).element->tensor);
+    PUSH(copy->arguments, pack_transformed(whole, cpu));
     blob_release(whole->node->attributes.data);
     Value *result = node_finish(copy);
     Winograd w = describe_winograd(node, cpu, size);

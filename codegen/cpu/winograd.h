@@ -25,6 +25,12 @@ Shape transformed_shape(const Winograd *w, Expr *patches);
 
 int winograd_panel_width(const Cpu *cpu);
 
+int prepared_size(const Node *node, const Cpu *cpu);
+
+/* Of a prepared node: a load, and how far it is from the same at the next point. */
+Expr *transformed_weight(const Winograd *w, Index point, Expr *channel, Expr *panel, Expr *column);
+int64_t weights_between_points(const Winograd *w);
+
 /* The tiles of patches whose transformed input a task can keep in the cache. */
 int depth_first_tiles(const Winograd *w);
 Expr *runs_depth_first(const Winograd *w); /* a condition on symbols */

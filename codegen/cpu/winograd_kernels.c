@@ -106,8 +106,7 @@ static void write_products(const Winograd *w, const PatchBlock *block)
           v = new_variables(k, TUPLE(block->split.rows, ex_index(width), w->channels));
     Product p = {.row = v.at[0], .column = v.at[1], .depth = TUPLE(v.at[2]), .value = ex_acc(F32)};
     p.a = transformed_input(w, point.at[0], point.at[1], p.row, v.at[2]);
-    p.b = ex_load(w->node->arguments.at[0],
-                  TUPLE(ex_index(0), block->panel, point.at[0], point.at[1], v.at[2], p.column));
+    p.b = transformed_weight(w, point, v.at[2], block->panel, p.column);
     p.place =
         ex_load(block->sums, TUPLE(ex_sub(p.row, block->first_patch), point.at[0], point.at[1], p.column));
     p = lower_product(k, p);
@@ -115,7 +114,8 @@ static void write_products(const Winograd *w, const PatchBlock *block)
     Expr *tile = begin_for(k, block->tiles);
     Tiling tiling = {block->split, ex_index(width), width / w->cpu->lanes, w->cpu->lanes};
     write_tile_variants(k, &p, tiling, ex_add(block->first_tile, tile), ex_index(0),
-                        share_of_next(&p, w->channels->low * width, tile, block->most_tiles,
+                        share_of_next(&p, weights_between_points(w), w->channels->low * width, tile,
+                                      block->most_tiles,
                                       likely_value(ex_max(block->most_tiles, ex_index(1)))));
     end(k);
     end_nest(k, plane);
@@ -239,7 +239,7 @@ static Kernel *whole_block_kernel(Winograd *w)
 
 Kernels winograd_kernels(const Node *node, const Cpu *cpu)
 {
-    Winograd w = describe_winograd(node, cpu, (int)node->arguments.at[0]->shape.at[2]->low - 2);
+    Winograd w = describe_winograd(node, cpu, prepared_size(node, cpu));
     Kernels kernels = {0};
     Expr *depth_first = runs_depth_first(&w);
     w.inputs = node->results.at[1];

@@ -180,11 +180,22 @@ static void list_kernels(const Program *program, int modules, CudaCode *code)
                          kernel->device->is_check});
 }
 
+static int version_of(const Nvrtc *nvrtc)
+{
+    return 1000 * nvrtc->major + 10 * nvrtc->minor;
+}
+
+int nvrtc_version(void)
+{
+    Nvrtc nvrtc = load_nvrtc();
+    return version_of(&nvrtc);
+}
+
 CudaCode compile_cuda(const Program *program, const CudaTarget *target)
 {
     Nvrtc nvrtc = load_nvrtc();
     int count = 0;
-    CudaCode code = {.version = 1000 * nvrtc.major + 10 * nvrtc.minor};
+    CudaCode code = {.version = version_of(&nvrtc)};
     int modules = (program->kernels.count + KERNELS_PER_MODULE - 1) / KERNELS_PER_MODULE;
     modules = modules < MAX_MODULES ? modules : MAX_MODULES;
     Job *jobs = NEW_ARRAY(Job, modules * target->architectures.count);

@@ -5,7 +5,8 @@
 #include "codegen/cuda/target.h"
 #include "codegen/program.h"
 
-/* Fails, saying what to install, if NVRTC cannot be found. */
+/* Both fail, saying what to install, if NVRTC cannot be found. */
 CudaCode compile_cuda(const Program *program, const CudaTarget *target);
+int nvrtc_version(void); /* 13000 for 13.0 */
 
 #endif

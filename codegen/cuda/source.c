@@ -31,7 +31,7 @@ static const char **first_sites(const Program *program)
     const char **names = NEW_ARRAY(const char *, program->kernels.count);
     EACH (site, program->sites)
         if (!names[site.number])
-            names[site.number] = program->manifest.sites.at[site_at];
+            names[site.number] = program->site_names.at[site_at];
     return names;
 }
 

@@ -1,3 +1,4 @@
+/* Small steps with LLVM's builder that all the emitters share. */
 #include <assert.h>
 #include <string.h>
 

@@ -171,6 +171,11 @@ static Block host_part(Block host, int start)
     return host;
 }
 
+static const char *tagged(const Program *program, const char *symbol)
+{
+    return format("%s%s", symbol, program->tag ? program->tag : "");
+}
+
 /* The entry point has the first statements of the host program, then calls the modules with the rest. */
 static void submit_host(Queue *queue, Program *program, const LlvmOptions *options)
 {
@@ -178,16 +183,17 @@ static void submit_host(Queue *queue, Program *program, const LlvmOptions *optio
     Strings parts = {0};
     Block host = program->host;
     for (int start = HOST_STATEMENTS_PER_MODULE; start < host.count; start += HOST_STATEMENTS_PER_MODULE) {
-        const char *name = format("host_%d", start);
+        const char *name = tagged(program, format("host_%d", start));
         Job *job = new_job(program, options, LLVMCodeGenLevelNone);
         define_host(&job->m, &frame, name, host_part(host, start), (Strings){0});
         submit(queue, job);
         PUSH(parts, name);
     }
     Job *job = new_job(program, options, LLVMCodeGenLevelNone);
-    define_host(&job->m, &frame, ENTRY, host_part(host, 0), parts);
+    define_host(&job->m, &frame, tagged(program, ENTRY), host_part(host, 0), parts);
     submit(queue, job);
-    program->manifest.frame_slots = frame.count;
+    if (frame.count > program->manifest.frame_slots)
+        program->manifest.frame_slots = frame.count;
     program->slots = frame.slots;
 }
 
@@ -209,7 +215,10 @@ CodePath compile_program(Program *program, const LlvmOptions *options)
         submit(&queue, job);
     }
     run_queue(&queue);
-    CodePath path = {.name = options->cpu->name, .entry = ENTRY, .features = options->cpu->features};
+    CodePath path = {.name = options->cpu->name,
+                     .entry = tagged(program, ENTRY),
+                     .features = options->cpu->features,
+                     .sites = program->site_names};
     EACH (job, queue.jobs)
         PUSH(path.objects, output_of(job));
     return path;
@@ -234,4 +243,11 @@ Blob *list_program(Program *program, const LlvmOptions *options, bool assembly)
     define_host(&job->m, &frame, ENTRY, program->host, (Strings){0});
     run_job(job);
     return output_of(job);
+}
+
+const char *llvm_version(void)
+{
+    unsigned major, minor, patch;
+    LLVMGetVersion(&major, &minor, &patch);
+    return format("%u.%u.%u", major, minor, patch);
 }

@@ -19,4 +19,7 @@ Blob *compile_kernel(const Program *program, const LlvmOptions *options);
 /* The optimised LLVM IR, or the assembly. */
 Blob *list_program(Program *program, const LlvmOptions *options, bool assembly);
 
+/* Of the library that is loaded, such as "19.1.7". */
+const char *llvm_version(void);
+
 #endif

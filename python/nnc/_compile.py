@@ -15,7 +15,7 @@ from nnc._cuda import packaged_nvrtc
 from nnc._native import Error
 from nnc._samples import data_arguments
 
-_COMMAND = Path(__file__).with_name("nnc")
+COMMAND = Path(__file__).with_name("nnc")
 _ERROR_PREFIX = "nnc: error: "
 
 
@@ -41,21 +41,21 @@ def compile(
             folder = Path(name)
             flags = [flag for key, value in options.items() for flag in _flags(key, value, folder)]
             arguments = [*flags, "-o", os.fspath(output), "--", _model_file(model, folder)]
-            return _run(arguments, _environment(options), folder)
+            needs_nvrtc = "cuda" in (options.get("target"), options.get("emit"))
+            return _run(arguments, environment_with_nvrtc() if needs_nvrtc else None, folder)
     except (OSError, TypeError, ValueError) as problem:
         raise Error(f"cannot compile: {problem}") from problem
 
 
-def _environment(options: Mapping[str, Any]) -> dict[str, str] | None:
+def environment_with_nvrtc() -> dict[str, str]:
     """The loader does not search where pip puts NVRTC."""
-    wanted = options.get("target") == "cuda" or options.get("emit") == "cuda"
-    nvrtc = packaged_nvrtc() if wanted and not os.environ.get("NNC_NVRTC") else None
-    return {**os.environ, "NNC_NVRTC": nvrtc} if nvrtc else None
+    nvrtc = None if os.environ.get("NNC_NVRTC") else packaged_nvrtc()
+    return {**os.environ, "NNC_NVRTC": nvrtc} if nvrtc else dict(os.environ)
 
 
 def _run(arguments: list[str], environment: dict[str, str] | None, folder: Path) -> dict[str, Any]:
     done = subprocess.run(
-        [_COMMAND, "compile", "--json", *arguments], capture_output=True, check=False, env=environment
+        [COMMAND, "compile", "--json", *arguments], capture_output=True, check=False, env=environment
     )
     messages = done.stderr.decode(errors="backslashreplace").replace(f"{folder}/", "")  # which will be gone
     if done.returncode < 0:
@@ -88,6 +88,8 @@ def _flags(key: str, value: Any, folder: Path) -> Iterator[str]:
         yield option
     elif isinstance(value, Mapping):
         yield from (f"{option}={name}={_spell(key, item, folder)}" for name, item in value.items())
+    elif key in ("cpu", "arch") and isinstance(value, list | tuple):
+        yield f"{option}={','.join(value)}"
     elif isinstance(value, list | tuple):
         yield from (f"{option}={item}" for item in value)
     else:

@@ -1,6 +1,7 @@
 """Meeting other CUDA libraries: their streams, their tensors, and their copy of NVRTC."""
 
 import contextlib
+import ctypes
 import operator
 import re
 from typing import Any
@@ -56,3 +57,12 @@ def packaged_nvrtc() -> str | None:
                 if re.fullmatch(r"libnvrtc\.so\.\d+", file.name):
                     return str(file.locate())
     return None
+
+
+def gpu_count() -> int:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnc import _native
+from nnc._artifact import OpenArtifact, as_file
 from nnc._cuda import DEFAULT_STREAM, stream_handle
 from nnc._feed import conform, listed, tensor_for
 from nnc._native import Error
@@ -52,12 +53,12 @@ class Model:
     ) -> None:
         try:
             self._seeds = itertools.count(operator.index(seed))
-            self._native = _native.Model(
-                os.fsencode(path), 0 if threads is None else threads, 0 if device is None else device
-            )
+            self._open(os.fsencode(path), 0 if threads is None else threads, 0 if device is None else device)
         except (TypeError, ValueError, OverflowError, ImportError) as problem:
             raise Error(f"cannot load {path!r}: {problem}") from problem
+        self._settings = threads, seed, device
         self.gpu = self._native.gpu()
+        self.cpu = self._native.build()[1]
         if device is not None and self.gpu is None:
             raise Error(
                 f"cannot load {path!r} on GPU {device}: it runs on the CPU. Compile it with target='cuda'"
@@ -70,6 +71,21 @@ class Model:
         self._positions = {name: position for position, (name, _, _) in enumerate(outputs)}
         self._states = {name: (index, dtype) for index, (name, dtype, _) in enumerate(states)}
         self._idle: list[_native.Context] = []
+
+    def _open(self, path: bytes, threads: int, device: int) -> None:
+        while True:
+            self._artifact = OpenArtifact(path)
+            self._native = _native.Model(path, threads, device)
+            if self._artifact.is_at(path):
+                return
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A pickle holds the whole artifact."""
+        return self._artifact.read(), *self._settings
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        with as_file(state[0]) as path:
+            Model.__init__(self, path, *state[1:4])
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg(*port) for port in self._native.describe()[0]]
@@ -93,12 +109,7 @@ class Model:
 
         They are NumPy arrays, or with `on_device` each is a DeviceArray.
         """
-        try:
-            context = self._idle.pop()
-        except IndexError:
-            if self._states:
-                raise Error("the model has state, which needs a context: use model.context().run") from None
-            context = _native.Context(self._native, next(self._seeds))
+        context = self._idle_context()
         try:
             if on_device:
                 return self._run_on_gpu(context, output_names, self._conform(input_feed, 0), True, 0)
@@ -109,6 +120,26 @@ class Model:
     def context(self, seed: int | None = None) -> "Context":
         """A workspace, states and a sequence of random numbers of the caller's own."""
         return Context(self, next(self._seeds) if seed is None else seed)
+
+    def _idle_context(self) -> _native.Context:
+        """Put it back into `_idle` afterwards."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            if self._states:
+                raise Error("the model has state, which needs a context: use model.context().run") from None
+            return _native.Context(self._native, next(self._seeds))
+
+    def _serve(self, server: object, names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Any]:
+        positions = None if names is None else self._find_outputs(names)
+        context = self._idle_context()
+        try:
+            outputs = context.serve(feed, server)
+            if outputs is NotImplemented:
+                outputs = context.serve(self._conform(feed, 0), server)
+        finally:
+            self._idle.append(context)
+        return [outputs[position] for position in positions] if positions else outputs
 
     def _run_in(
         self, context: _native.Context, names: Sequence[str] | None, feed: Mapping[str, Any]

@@ -1,6 +1,5 @@
 """nnc behind the interface of onnx.backend, which ONNX's conformance tests drive. Needs the onnx package."""
 
-import ctypes
 import re
 import tempfile
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import onnx
 from onnx.backend import base
 
 import nnc
+from nnc._cuda import gpu_count
 
 
 class BackendRep(base.BackendRep):
@@ -30,7 +30,7 @@ class Backend(base.Backend):
     def supports_device(cls, device: str) -> bool:
         """CUDA counts only if that GPU is present, since ONNX's test runner goes by this."""
         kind, number = _parse_device(device)
-        return kind == "CPU" or (kind == "CUDA" and number < _count_gpus())
+        return kind == "CPU" or (kind == "CUDA" and number < gpu_count())
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
@@ -70,15 +70,6 @@ def _parse_device(device: str) -> tuple[str, int]:
     """The kind is empty if it is not known."""
     match = re.fullmatch(r"(CPU|CUDA)(?::([0-9]+))?", device)
     return (match[1], int(match[2] or 0)) if match else ("", 0)
-
-
-def _count_gpus() -> int:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int()
-    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
 def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:

@@ -80,7 +80,8 @@ nnc_status nnc_queue_launch(Queue *queue, int64_t site, int64_t kernel, const in
     queue->has_check |= queue->stream.gpu->kernels[kernel].is_check != 0;
     const Gpu *gpu = queue->stream.gpu;
     if (blocks > gpu->max_blocks) {
-        const nnc_abi_string *sites = items_of(gpu->descriptor, gpu->descriptor->sites);
+        const nnc_abi_path *only = items_of(gpu->descriptor, gpu->descriptor->paths);
+        const nnc_abi_string *sites = items_of(gpu->descriptor, only->sites);
         return FAILURE(ARGUMENT,
                        "for these inputs kernel '%s' needs %" PRId64
                        " blocks, but the GPU takes at most %d: use smaller inputs",

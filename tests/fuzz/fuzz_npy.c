@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "cli/npy.h"
+#include "cli/data/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_back(void *argument)

@@ -1,5 +1,5 @@
 /* Any bytes as an .npz archive. Each array is then encoded, which reads all the elements that it claims. */
-#include "cli/npy.h"
+#include "cli/data/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_npz(void *file)

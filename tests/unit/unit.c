@@ -1,7 +1,10 @@
 /* The main program of every unit test file. An argument runs only the tests whose names contain it. */
 #include "tests/unit/unit.h"
+#include "support/text.h"
 
 #include <CUnit/Basic.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +37,27 @@ uint64_t random_bits(uint64_t *state)
 int64_t random_between(uint64_t *state, int64_t low, int64_t high)
 {
     return low + (int64_t)(random_bits(state) % (uint64_t)(high - low + 1));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static void remove_folder(void *folder)
+{
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+char *new_folder(void)
+{
+    const char *parent = getenv("TMPDIR");
+    char *folder = format("%s/nnc-test-XXXXXX", parent && *parent ? parent : "/tmp");
+    if (!mkdtemp(folder))
+        fail("cannot create %s", folder);
+    defer(remove_folder, folder);
+    return folder;
 }
 
 int main(int argc, char **argv)

@@ -26,4 +26,7 @@ int64_t random_between(uint64_t *state, int64_t low, int64_t high);
     }                                                                                                        \
     static void name(__attribute__((unused)) void *unused)
 
+/* An empty one, which is removed with its contents when the test ends. */
+char *new_folder(void);
+
 #endif

@@ -1,9 +1,9 @@
 /* The probe, on samples in files. */
 #include <string.h>
 
+#include "cli/data/npy.h"
 #include "cli/lossy/probe.h"
 #include "cli/model.h"
-#include "cli/npy.h"
 #include "ir/text.h"
 #include "support/file.h"
 #include "tests/unit/unit.h"

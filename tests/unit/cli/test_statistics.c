@@ -1,7 +1,7 @@
 /* What is concluded from given times. */
 #include <math.h>
 
-#include "cli/statistics.h"
+#include "cli/measure/statistics.h"
 #include "tests/unit/unit.h"
 
 static Samples falling(int count)

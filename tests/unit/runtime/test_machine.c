@@ -1,5 +1,4 @@
 /* The default number of threads, against made-up trees of /proc and /sys. */
-#include <ftw.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -12,24 +11,6 @@
 #include "support/text.h"
 #include "tests/unit/unit.h"
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-static void remove_tree(void *root)
-{
-    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
-static const char *new_root(void)
-{
-    char *root = format("%s.d", temporary_file(NULL));
-    defer(remove_tree, root);
-    return root;
-}
-
 static void put(const char *root, const char *name, const char *contents)
 {
     const char *path = format("%s/%s", root, name);
@@ -40,7 +21,7 @@ static void put(const char *root, const char *name, const char *contents)
 
 TEST(the_tightest_quota_of_a_lineage_counts)
 {
-    const char *root = new_root();
+    const char *root = new_folder();
     CU_ASSERT_EQUAL(nnc_quota_cores(root), INT_MAX);
     put(root, "proc/self/cgroup", "0::/pod/job\n");
     put(root, "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
@@ -55,7 +36,7 @@ TEST(the_tightest_quota_of_a_lineage_counts)
 
 TEST(the_older_hierarchy_counts_too)
 {
-    const char *root = new_root();
+    const char *root = new_folder();
     put(root, "proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/hidden/by/container\nnonsense\n");
     put(root, "sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000\n");
     put(root, "sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");

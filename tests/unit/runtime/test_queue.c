@@ -131,9 +131,13 @@ static Gpu *mock_gpu(void)
     static const int64_t numbers[KERNELS] = {0, 1, 2};
     static const struct Named {
         nnc_abi_descriptor descriptor;
+        nnc_abi_path path;
         nnc_abi_string site;
         char name[8];
-    } named = {{.sites = {offsetof(struct Named, site), 1}}, offsetof(struct Named, name), "layer"};
+    } named = {{.paths = {offsetof(struct Named, path), 1}},
+               {.sites = {offsetof(struct Named, site), 1}},
+               offsetof(struct Named, name),
+               "layer"};
     Gpu *gpu = NEW(Gpu);
     *gpu = (Gpu){{CUDA_CALLS(IDLE_MEMBER)},
                  .max_blocks = MOST_BLOCKS,

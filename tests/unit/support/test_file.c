@@ -1,7 +1,6 @@
 /* Writing files safely, and reading them back as blobs. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,25 +14,6 @@
 #include "support/file.h"
 #include "support/text.h"
 #include "tests/unit/unit.h"
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
-static void remove_folder(void *folder)
-{
-    nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-}
-
-static char *new_folder(void)
-{
-    char *folder = format("%s.folder", temporary_file(NULL));
-    CU_ASSERT_EQUAL(mkdir(folder, 0700), 0);
-    defer(remove_folder, folder);
-    return folder;
-}
 
 static int count_entries(const char *folder)
 {
@@ -129,11 +109,19 @@ TEST(a_failure_leaves_only_the_earlier_file)
     CU_ASSERT_EQUAL(count_entries(folder), 1);
 }
 
+/* Temporary files then have names. */
+static void use_up_descriptors(void)
+{
+    for (int i = 0; i < 256; i++)
+        CU_ASSERT(dup(STDERR_FILENO) >= 0);
+}
+
 TEST(a_signal_leaves_no_temporary_file)
 {
     char *folder = new_folder();
     pid_t child = fork();
     if (child == 0) {
+        use_up_descriptors();
         temporary_file(format("%s/out", folder));
         if (count_entries(folder) == 1)
             raise(SIGTERM);
@@ -143,4 +131,19 @@ TEST(a_signal_leaves_no_temporary_file)
     CU_ASSERT_EQUAL(waitpid(child, &status, 0), child);
     CU_ASSERT(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM);
     CU_ASSERT_EQUAL(count_entries(folder), 0);
+}
+
+TEST(temporary_files_replace_each_other_with_or_without_names)
+{
+    char *folder = new_folder(), *path = format("%s/out", folder);
+    const char *nameless = temporary_file(path);
+    write_file(nameless, "first", 5);
+    CU_ASSERT(holds(blob_map(nameless), "first"));
+    use_up_descriptors();
+    const char *named = temporary_file(path);
+    write_file(named, "second", 6);
+    replace_file(named, nameless);
+    replace_file(nameless, path);
+    CU_ASSERT(holds(blob_map(path), "second"));
+    CU_ASSERT_EQUAL(count_entries(folder), 1);
 }
