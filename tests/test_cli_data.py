@@ -185,7 +185,7 @@ def test_bad_files_are_named_and_keep_the_earlier_output(cli, artifacts, message
         ("ids=ones.npy mask=longer.npy", "calls both 'seq'"),
         ("ids=flat.npy mask=ones.npy", "has rank 1"),
         ("ids=tens.npy mask=ones.npy", "embedding"),
-        (".", "no input_0.pb"),
+        (".", "flat.npy: say which input"),
     ],
 )
 def test_wrong_inputs(cli, artifacts, inputs, message):

@@ -185,7 +185,7 @@ def test_the_sanitizer_passes_only_with_a_clean_summary(monkeypatch, tool, words
 def test_the_command_prefers_the_linker_beside_it(build, tmp_path):
     shutil.copy(build / "nnc", tmp_path)
     (tmp_path / "lib").mkdir()
-    (tmp_path / "lib/ld.lld").write_text("#!/bin/sh\necho bundled; exit 1\n")
+    (tmp_path / "lib/ld.lld").write_text("#!/bin/sh\necho bundled >&2; exit 1\n")
     (tmp_path / "lib/ld.lld").chmod(0o755)
     command = [
         tmp_path / "nnc",
