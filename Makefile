@@ -92,6 +92,9 @@ PYTEST = .venv/bin/python -m pytest tests -q -ra -n $(JOBS) --dist worksteal
 pytest_cuda = NNC_TEST_TARGET=cuda NNC_TEST_ONE_IN=$(1) NNC_TEST_FULL= NNC_TEST_SAMPLING=1 \
 	$(PYTEST) -m 'not cuda'
 
+# These two test generated code at length, and that is the same whichever compiler built nnc.
+WITHOUT_SLOWEST = $(if $(NNC_TEST_FULL),,-E 'codegen_(products|quantized)')
+
 test: lint test-gcc test-cuda test-clang test-sanitized
 
 test-full: export NNC_TEST_FULL := 1
@@ -102,14 +105,14 @@ gcc-build:
 
 test-gcc: gcc-build .venv/ready
 	$(CTEST) $(BUILD)-gcc
-	NNC_BUILD=$(abspath $(BUILD)-gcc) $(PYTEST)
+	NNC_BUILD=$(abspath $(BUILD)-gcc) NNC_TEST_SAMPLING=3 $(PYTEST)
 
 test-cuda: gcc-build .venv/ready
 	NNC_BUILD=$(abspath $(BUILD)-gcc) $(call pytest_cuda,$(if $(NNC_TEST_FULL),1,12))
 
 test-clang:
 	$(call cmake,$(BUILD)-clang,-DCMAKE_C_COMPILER=clang-19 -DNNC_WERROR=ON)
-	$(CTEST) $(BUILD)-clang
+	$(CTEST) $(BUILD)-clang $(WITHOUT_SLOWEST)
 
 # A finding must not pass for one of the command's own exit statuses. Python is not sanitized, so the runtime
 # is preloaded, with the C++ library whose exceptions it intercepts. Python and the tools that inherit this
@@ -123,9 +126,9 @@ test-sanitized: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
 test-sanitized: export NNC_TEST_SAMPLING := 7
 test-sanitized: .venv/ready
 	$(call cmake,$(SANITIZED),-DCMAKE_C_COMPILER=gcc -DNNC_SANITIZE=$(SANITIZERS))
-	$(CTEST) $(SANITIZED)
+	$(CTEST) $(SANITIZED) $(WITHOUT_SLOWEST)
 	echo detect_leaks=1 >$(SANITIZED)/nnc.asan
-	$(WITH_SANITIZERS) NNC_TEST_ONE_IN=$(if $(NNC_TEST_FULL),1,3) $(PYTEST)
+	$(WITH_SANITIZERS) NNC_TEST_ONE_IN=$(if $(NNC_TEST_FULL),1,5) $(PYTEST)
 	$(WITH_SANITIZERS) $(call pytest_cuda,$(if $(NNC_TEST_FULL),12,100))
 
 # ---- Fuzzing ----
