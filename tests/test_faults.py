@@ -70,6 +70,7 @@ def test_each_allocation_may_fail(workshop, tmp_path_factory, whose, sampled, wh
     environment = {**os.environ, **whose, "LD_PRELOAD": str(library)}
     count = int(workshop.run(env=environment).stderr.split()[-1])
     chosen = random.Random(0).sample(range(1, count + 1), min(count, whole if FULL else sampled))
+    chosen += [] if FULL else range(1, 8)  # the first ask LLVM about this machine
     failures = [
         done for n in chosen if (done := workshop.run(env=environment | {"FAIL_AT": str(n)})).returncode
     ]

@@ -129,6 +129,8 @@ static void dispose_message(void *message)
 
 static const char *take_message(char *message)
 {
+    if (!message)
+        fail("out of memory");
     defer(dispose_message, message);
     return message;
 }

@@ -127,7 +127,7 @@ static void run_job(Job *job)
         return;
     if (job->goal == TO_IR) {
         char *text = LLVMPrintModuleToString(job->m.module);
-        job->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+        job->output = text ? LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "") : NULL;
         LLVMDisposeMessage(text);
     } else {
         LLVMCodeGenFileType type = job->goal == TO_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
@@ -138,6 +138,8 @@ static void run_job(Job *job)
 
 static Blob *output_of(const Job *job)
 {
+    if (!job->output && !job->error) /* LLVM could not even copy its text */
+        fail("out of memory");
     if (!job->output)
         fail("internal error: LLVM rejected the generated code: %s", job->error);
     return blob_view(LLVMGetBufferStart(job->output), LLVMGetBufferSize(job->output));
