@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from lossy_models import model_of, noise
 from onnx_models import run, run_reference
+from report_models import perceptron, report, saved
 from test_half import error, graph_text, matrix, verify_each_pass  # noqa: F401
 
 import nnc
@@ -179,3 +180,12 @@ def test_codes_compress_to_their_entropy(measure):
     plain, packed = (measure(layer(w), noise(9, 512), compress=on, **SHARED) for on in (False, True))
     assert packed["error"] == plain["error"]
     assert packed["compressed_weight_bytes"] * 8 / w.size < 1
+
+
+def test_a_codebook_is_decoded_into_scratch_and_not_for_each_tile(cli, tmp_path):
+    def workspace(*flags):
+        measuring = ["--batch", "64", "--threads", "1", "--iterations", "1", "--warmup", "0"]
+        return report(cli, "bench", source, *flags, *measuring)["results"][0]["workspace_bytes"]
+
+    source = saved(perceptron(512), tmp_path)
+    assert workspace("--share-weights", "6") == workspace("--quantize", "int8-weights") > workspace()

@@ -4,6 +4,7 @@
  * input is read where it lies, and each of its groups is one product of the batch. */
 #include "codegen/cpu/kernels.h"
 #include "ir/expand.h"
+#include "ir/quantized.h"
 #include "support/text.h"
 
 /* Rereading weights from memory costs more than rows that overflow the cache, so blocks are never lower. */
@@ -240,6 +241,12 @@ static Expr *add_low_kernels(Kernels *kernels, const Schedule *s, const Node *no
     return left;
 }
 
+/* A look-up in a codebook is a load too, but of codes that are loaded first. */
+static bool needs_decoding(Expr *weight)
+{
+    return weight->op != LOAD || (largest_load(weight) && largest_load(weight) != weight);
+}
+
 /* A matmul's rows may be one token or thousands, so there is a kernel for each range in which another is
  * best. */
 static Kernels product_kernels(const char *name, const Node *node, const Cpu *given, Describe *describe,
@@ -247,7 +254,7 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *gi
 {
     Kernels kernels = {0};
     const Cpu cpu = tiled_for(node, *given);
-    bool staged = node->fields.at[RIGHT].element->op != LOAD;
+    bool staged = needs_decoding(node->fields.at[RIGHT].element);
     Schedule s = begin_schedule(name, node, &cpu, describe, staged);
     Expr *left = add_low_kernels(&kernels, &s, node, describe);
     bool fits =
