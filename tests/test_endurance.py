@@ -2,6 +2,7 @@
 
 import json
 import platform
+import subprocess
 
 import numpy as np
 import pytest
@@ -35,7 +36,10 @@ def test_sixteen_threads_lose_no_request_and_memory_does_not_grow(arguments, tmp
 
 def test_thread_sanitizer_finds_nothing(arguments, tmp_path):
     program = with_the_runtime("tests/endurance/soak.c", tmp_path / "soak", "-fsanitize=thread")
-    soak(["setarch", platform.machine(), "--addr-no-randomize", program, *arguments], 60 if FULL else 3)
+    # Newer kernels randomize more address bits than it expects, and some containers forbid turning that off.
+    in_place = ["setarch", platform.machine(), "--addr-no-randomize"]
+    is_allowed = subprocess.run([*in_place, "true"], capture_output=True, check=False).returncode == 0
+    soak([*(in_place if is_allowed else []), program, *arguments], 60 if FULL else 3)
 
 
 def test_a_thousand_loads_and_each_failed_allocation_leak_nothing(arguments, tmp_path):

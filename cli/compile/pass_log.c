@@ -5,17 +5,11 @@
 #include "cli/measure/timing.h"
 #include "cli/report.h"
 
-void describe_cost(json_t *object, GraphCost cost)
-{
-    add_members(object, "{s:i, s:i, s:o, s:o, s:o}", "nodes", cost.nodes, "kernels", cost.kernels, "flops",
-                count_or_null(cost.flops), "traffic_bytes", count_or_null(cost.traffic_bytes), "peak_bytes",
-                count_or_null(cost.peak_bytes));
-}
-
 static void set_cost(json_t *object, const char *key, GraphCost cost)
 {
-    add_members(object, "{s:{}}", key);
-    describe_cost(json_object_get(object, key), cost);
+    add_members(object, "{s:{s:i, s:i, s:o, s:o, s:o}}", key, "nodes", cost.nodes, "kernels", cost.kernels,
+                "flops", count_or_null(cost.flops), "traffic_bytes", count_or_null(cost.traffic_bytes),
+                "peak_bytes", count_or_null(cost.peak_bytes));
 }
 
 static void describe_pass(json_t *entry, GraphCost before, GraphCost after)

@@ -7,8 +7,9 @@
 #include "ir/cost.h"
 #include "transforms/pipeline.h"
 
-/* Its `result` has `before` and `after`, each as by `describe_cost`, and `passes`: for each its `name`, `ms`,
- * the nodes of each operation that it `removed` and `added`, and the cost `after` it. */
+/* Its `result` has `before` and `after`, each with nodes, kernels, flops, traffic_bytes and peak_bytes, and
+ * `passes`: for each its `name`, `ms`, the nodes of each operation that it `removed` and `added`, and the
+ * cost `after` it. */
 typedef struct {
     json_t *result;
     GraphCost latest;
@@ -17,8 +18,5 @@ typedef struct {
 
 /* The options, with a new log watching. */
 PipelineOptions with_log(PipelineOptions options);
-
-/* Adds nodes, kernels, flops, traffic_bytes and peak_bytes. */
-void describe_cost(json_t *object, GraphCost cost);
 
 #endif

@@ -1,10 +1,10 @@
 /* --expect DATA. A folder in ONNX's test layout, or an .npz, may bring the inputs too. */
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/data/data.h"
 #include "cli/verify/verify.h"
+#include "support/file.h"
 #include "support/spelling.h"
 
 typedef struct {
@@ -88,8 +88,7 @@ static void read_argument(Reader *reader, const char *argument)
             return;
         }
     }
-    struct stat status;
-    (stat(argument, &status) == 0 && S_ISDIR(status.st_mode) ? read_folder : read_file)(reader, argument);
+    (is_folder(argument) ? read_folder : read_file)(reader, argument);
 }
 
 static Case read_case(Reader reader, const Options *options, Strings arguments)
