@@ -1,11 +1,11 @@
-"""Measures a portable artifact's size and speed against a native one's, and with AVX-512 against AVX2's too.
+"""Measures a portable artifact's size and speed against those of artifacts for one processor.
 
-The two take turns on one thread. The time is the median over the rounds of their ratio.
+Each model is raced in float32 and in integers. The two artifacts take turns on one thread, and the time is
+the median over the rounds of their ratio.
 """
 
 import argparse
 import os
-import shlex
 import statistics
 import sys
 import tempfile
@@ -19,10 +19,12 @@ from bench.inputs import Feed
 from bench.machine import processor
 from bench.models import MODELS, Model
 from bench.options import count
+from bench.quantized.files import is_text
+from bench.samples import CALIBRATION, samples_folder
 from bench.table import markdown, print_row
 
-AVX2 = "x86-64-v3"
-HEADER = ["Model", "Built for", "Path", "Its time, ms", "Portable: time", "Portable: size"]
+AVX2, AVX512 = "x86-64-v3", "x86-64-v4"
+HEADER = ["Model", "Mode", "Built for", "Path", "Its time, ms", "Portable: time", "Portable: size"]
 
 
 def seconds_for(loaded: Any, feed: Feed) -> float:
@@ -35,23 +37,31 @@ def seconds_for(loaded: Any, feed: Feed) -> float:
     return statistics.median(times)
 
 
-def race(model: Model, cpu: str, folder: Path, options: argparse.Namespace) -> list[str]:
-    own, portable = folder / "own.so", folder / "portable.so"
-    compile_model(model.fetch(), own, ["--cpu", cpu, *model.flags, *options.flags])
+def modes_of(model: Model) -> dict[str, list[str]]:
+    if is_text(model):
+        return {"fp32": [], "int8-dynamic": ["--quantize", "int8-dynamic", "--no-report"]}
+    samples = str(samples_folder(model, CALIBRATION))
+    return {"fp32": [], "int8": ["--quantize", "int8", "--calibrate", samples, "--no-report"]}
+
+
+def rivals(integers: bool) -> list[str]:
+    """The processors to build for. Only integers tell AVX-512 without VNNI from AVX-512 with it."""
+    if "avx512f" not in processor():
+        return ["native"]
+    return ["native", AVX512, AVX2] if integers else ["native", AVX2]
+
+
+def race(model: Model, flags: list[str], cpu: str, portable: Path, rounds: int) -> list[str]:
+    own = portable.with_name("own.so")
+    compile_model(model.fetch(), own, ["--cpu", cpu, *model.flags, *flags])
     with mock.patch.dict(os.environ, NNC_CPU="" if cpu == "native" else cpu):
         first, second = (library("nnc").load(path, threads=1) for path in (own, portable))
     feed = model.feed(model.sizes[0])
-    checked_error(second.run(None, feed), first.run(None, feed), 0.1 if options.flags else 1e-4)
-    rounds = [(seconds_for(first, feed), seconds_for(second, feed)) for _ in range(options.rounds)]
-    ms, ratio = statistics.median(a * 1e3 for a, _ in rounds), statistics.median(b / a for a, b in rounds)
-    return [
-        model.title,
-        first.cpu,
-        second.cpu,
-        f"{ms:.1f}",
-        f"{ratio:.3f}",
-        f"{portable.stat().st_size / own.stat().st_size:.2f}",
-    ]
+    checked_error(second.run(None, feed), first.run(None, feed), 0.1 if flags else 1e-4)
+    times = [(seconds_for(first, feed), seconds_for(second, feed)) for _ in range(rounds)]
+    ms, ratio = statistics.median(a * 1e3 for a, _ in times), statistics.median(b / a for a, b in times)
+    size = portable.stat().st_size / own.stat().st_size
+    return [first.cpu, second.cpu, f"{ms:.1f}", f"{ratio:.3f}", f"{size:.2f}"]
 
 
 def main() -> int:
@@ -60,20 +70,17 @@ def main() -> int:
         "--models", default="resnet18,resnet50,mobilenet_v2,minilm,gpt2", help="(%(default)s)"
     )
     parser.add_argument("--rounds", type=count, default=20, help="(%(default)s)")
-    parser.add_argument(
-        "--flags", type=shlex.split, default=[], help="as in --flags='--quantize int8-dynamic'"
-    )
     options, rows = parser.parse_args(), []
     for model in (MODELS[name] for name in options.models.split(",")):
-        with tempfile.TemporaryDirectory() as name:
-            compile_model(
-                model.fetch(), Path(name, "portable.so"), ["--cpu", "portable", *model.flags, *options.flags]
-            )
-            for cpu in ["native", AVX2] if "avx512f" in processor() else ["native"]:
-                rows.append(race(model, cpu, Path(name), options))
-                print_row(rows[-1])
+        for mode, flags in modes_of(model).items():
+            with tempfile.TemporaryDirectory() as folder:
+                portable = Path(folder, "portable.so")
+                compile_model(model.fetch(), portable, ["--cpu", "portable", *model.flags, *flags])
+                for cpu in rivals(integers=bool(flags)):
+                    rows.append([model.title, mode, *race(model, flags, cpu, portable, options.rounds)])
+                    print_row(rows[-1])
     print(f"{processor()}. The targets are at most 1.05 for time, and 1.3 for size.\n")
-    print(markdown(HEADER, rows, text_columns=3))
+    print(markdown(HEADER, rows, text_columns=4))
     return 0
 
 

@@ -60,7 +60,7 @@ def test_integer_products_bring_paths_of_their_own(tmp_path, monkeypatch, make):
     alone = nnc.compile(model, tmp_path / "alone.so", cpu="cascadelake", **options)
     built = nnc.compile(model, tmp_path / "model.so", cpu="portable", **options)
     assert built["cpu"].split(",") == ALL_PATHS
-    assert built["weight_bytes"] <= 2.3 * alone["weight_bytes"]
+    assert built["weight_bytes"] <= 1.3 * alone["weight_bytes"]
     results = [
         loaded.run(None, feed)[0] for loaded in on_each_path(tmp_path / "model.so", ALL_PATHS, monkeypatch)
     ]

@@ -48,13 +48,21 @@ void write_byte_step(const Tile *tile, Index at)
     }
 }
 
-static void write_excess_step(const Tile *tile, int vector, Expr *entry)
+static Expr *load_excess(Kernel *k, const Product *product, Expr *column, Expr *entry, int lanes)
+{
+    Index variables = TUPLE(product->column, product->bytes.excess.entry), at = TUPLE(column, entry);
+    Expr *b = load_words(k, instantiate(product->bytes.excess.b, variables, at), lanes);
+    Expr *mask = product->bytes.excess.mask;
+    return mask ? let(k, ex_and(b, instantiate(mask, variables, at))) : b;
+}
+
+static void write_excess_step(const Tile *tile, int vector, Expr *column, Expr *entry)
 {
     Kernel *k = tile->k;
     const Bytes *bytes = &tile->product->bytes;
     Index depth = whole_depth(tile->product);
     Expr *distance = let(k, ex_replace(bytes->excess.distance, bytes->excess.entry, entry));
-    Expr *b = load_words(k, ex_replace(bytes->excess.b, bytes->excess.entry, entry), tile->columns.lanes);
+    Expr *b = load_excess(k, tile->product, column, entry, tile->columns.lanes);
     for (int r = 0; r < tile->rows.count; r++) {
         Expr *start = instantiate(tile->a[r], depth, origin_of(depth));
         Expr *a = word_of_a(tile, ex_read(start->dtype, (int)start->id, ex_add(start->args[0], distance)));
@@ -62,15 +70,18 @@ static void write_excess_step(const Tile *tile, int vector, Expr *entry)
     }
 }
 
+Expr *begin_excess(Kernel *k, const Product *product, Expr *column)
+{
+    Expr *first = let(k, instantiate(product->bytes.excess.first, TUPLE(product->column), TUPLE(column)));
+    Expr *last = let(k, instantiate(product->bytes.excess.end, TUPLE(product->column), TUPLE(column)));
+    return ex_add(first, begin_for(k, ex_sub(last, first)));
+}
+
 void write_excess_steps(const Tile *tile)
 {
-    Kernel *k = tile->k;
-    const Product *product = tile->product;
     for (int v = 0; v < tile->columns.vectors; v++) {
         Expr *column = ex_plus(tile->columns.first, (int64_t)v * tile->columns.lanes);
-        Expr *first = let(k, instantiate(product->bytes.excess.first, TUPLE(product->column), TUPLE(column)));
-        Expr *last = let(k, instantiate(product->bytes.excess.end, TUPLE(product->column), TUPLE(column)));
-        write_excess_step(tile, v, ex_add(first, begin_for(k, ex_sub(last, first))));
-        end(k);
+        write_excess_step(tile, v, column, begin_excess(tile->k, tile->product, column));
+        end(tile->k);
     }
 }

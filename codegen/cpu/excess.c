@@ -10,7 +10,7 @@ enum { LIMIT = 128, MAX_STEP = 8, MAX_VECTOR_BYTES = 64 };
 
 typedef struct {
     size_t size; /* of a vector */
-    Text words, vectors;
+    Text words, vectors, masks;
 } Removed;
 
 /* What a pair of weights adds to the sum of one sign. */
@@ -47,13 +47,16 @@ static int find_culprit(const int8_t *vectors, int count, size_t size)
 static void remove_vector(Removed *removed, int8_t *vector, uint32_t word)
 {
     int8_t taken[MAX_VECTOR_BYTES] = {0};
+    uint8_t mask[WORD_BYTES] = {0};
     size_t stride = find_culprit(vector, 1, removed->size) < 0 ? 1 : 2;
     for (size_t i = 0; i < removed->size; i += stride) {
         taken[i] = vector[i];
+        mask[i % WORD_BYTES] |= vector[i] ? UINT8_MAX : 0;
         vector[i] = 0;
     }
     text_append(&removed->words, &word, sizeof word);
     text_append(&removed->vectors, taken, removed->size);
+    text_append(&removed->masks, mask, sizeof mask);
 }
 
 static void make_step_safe(Removed *removed, int8_t *vectors, int step, int64_t first_word)
@@ -117,5 +120,6 @@ Excess remove_excess(BytePanels weights, int step)
     Expr *entries = ex_index(entries_of(&removed));
     return (Excess){constant_from(U32, TUPLE(ex_index(weights.panels + 1)), &starts),
                     constant_from(U32, TUPLE(entries), &removed.words),
-                    constant_from(I8, TUPLE(entries, ex_index((int64_t)removed.size)), &removed.vectors)};
+                    constant_from(I8, TUPLE(entries, ex_index((int64_t)removed.size)), &removed.vectors),
+                    constant_from(I32, TUPLE(entries), &removed.masks)};
 }

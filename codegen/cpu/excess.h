@@ -25,6 +25,7 @@ typedef struct {
     Value *starts;  /* U32 [panels + 1]: each panel's first entry */
     Value *words;   /* U32 [entries]: where in the depth it belongs */
     Value *vectors; /* I8 [entries, lanes * WORD_BYTES] */
+    Value *masks; /* I32 [entries]: the bytes of each word that left, which tell a vector from the weights */
 } Excess;
 
 /* Changes the weights in place. */

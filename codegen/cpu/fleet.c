@@ -48,9 +48,6 @@ static void enlist_portable(Fleet *fleet, bool arm, bool integers)
     for (const char *const *name = arm ? aarch64 : x86; *name; name++) {
         Cpu cpu = cpu_named(*name);
         cpu.tuning = "generic";
-        /* Sums of pairs need weights of their own for each vector width, and one such copy is enough. */
-        if (cpu.bytes == BYTES_IN_PAIRS && cpu.lanes == SHARED_PANEL)
-            cpu.bytes = BYTES_WIDENED;
         if (integers || !cpu.extension)
             enlist(fleet, cpu);
     }

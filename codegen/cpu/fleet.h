@@ -1,8 +1,9 @@
 /* Several processors that share one artifact. Each gets a program of its own, and equal weights are stored
- * once, so all must give their weights the same form. Two things see to that:
+ * once, so all must give their weights the same form. Three things see to that:
  *
  *   - Choices that change the numbers, such as Winograd's, go by the costs of one leader.
  *   - Panels have one width, a cache line. A wider tile reads several side by side.
+ *   - A processor that needs other bytes alters a copy of each panel as it runs: see staging.h.
  *
  * Whatever still differs is only stored twice. */
 #ifndef NNC_CODEGEN_CPU_FLEET_H

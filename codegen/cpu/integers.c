@@ -12,8 +12,9 @@
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
 
-/* STEP has the words that share sums of 16 bits, or 0 if nothing is known of B. The others may be missing. */
-enum { STEP = RIGHT + 1, EXCESS_STARTS, EXCESS_WORDS, EXCESS_VECTORS };
+/* STEP has the words that share sums of 16 bits, or 0 if nothing is known of B. The others may be missing.
+ * The last has vectors, or masks if B is shared. */
+enum { STEP = RIGHT + 1, EXCESS_STARTS, EXCESS_WORDS, EXCESS_BYTES };
 
 enum { SIGN_OFFSET = 128 };
 
@@ -82,24 +83,50 @@ static Shape word_depth(const Node *node, int *step_axis)
     return depth;
 }
 
-static void add_step_fields(Node *node, Value *packed, const Cpu *cpu)
+static bool sums_in_pairs(const Node *node, const Value *packed, const Cpu *cpu)
 {
-    bool is_known =
-        packed->node->op == OP_CONST && static_count(shape_range(packed->shape, 0, batch_rank_of(node))) == 1;
-    if (cpu->bytes != BYTES_IN_PAIRS || !is_known) {
-        node_add_field(node, NO_AXES, ex_index(0));
-        return;
-    }
+    return cpu->bytes == BYTES_IN_PAIRS && packed->node->op == OP_CONST &&
+           static_count(shape_range(packed->shape, 0, batch_rank_of(node))) == 1;
+}
+
+/* Takes the excess out of constant weights, whose panels are one vector wide. */
+static void add_step_fields(Node *node, Value *packed, int lanes, bool as_masks)
+{
     int axis;
     Shape depth = word_depth(node, &axis);
-    BytePanels weights = {packed->node->attributes.data->data, 0, static_count(depth), cpu->lanes};
-    weights.panels = static_count(packed->shape) / (weights.words * cpu->lanes * WORD_BYTES);
+    BytePanels weights = {packed->node->attributes.data->data, 0, static_count(depth), lanes};
+    weights.panels = static_count(packed->shape) / (weights.words * lanes * WORD_BYTES);
     int step = words_per_step(weights, depth.at[axis]->low);
     node_add_field(node, NO_AXES, ex_index(step));
     Excess excess = remove_excess(weights, step);
-    Value *tables[] = {excess.starts, excess.words, excess.vectors};
+    Value *tables[] = {excess.starts, excess.words, as_masks ? excess.masks : excess.vectors};
     for (int i = 0; excess.starts && i < LENGTH(tables); i++)
         node_add_field(node, tables[i]->shape, field_of(tables[i]).element);
+}
+
+/* Sums in pairs are fastest with weights of their own, and these take no more room than a kernel or two. */
+static bool shares_weights(const Node *node, Field b, const Cpu *cpu)
+{
+    enum { SMALL_BYTES = 16 << 10 };
+    int64_t bytes = static_count(shape_range(b.shape, batch_rank_of(node), b.shape.rank));
+    return cpu->leader && bytes >= 0 && (cpu->bytes != BYTES_IN_PAIRS || bytes > SMALL_BYTES);
+}
+
+/* Shared weights must stay whole, so their excess is found in a copy. */
+static void prepare_weights(Node *copy, const Node *node, Field b, const Cpu *cpu)
+{
+    bool shared = shares_weights(node, b, cpu);
+    int lanes = shared ? SHARED_PANEL : cpu->lanes;
+    Value *packed = pack_bytes(node, b, lanes);
+    copy->fields.at[RIGHT] = packed_field(node, packed, lanes);
+    if (!sums_in_pairs(node, packed, cpu)) {
+        node_add_field(copy, NO_AXES, ex_index(0));
+        return;
+    }
+    Value *own = shared ? pack_bytes(node, b, cpu->lanes) : packed;
+    add_step_fields(copy, own, cpu->lanes, shared);
+    if (shared)
+        blob_release(own->node->attributes.data);
 }
 
 /* A. */
@@ -166,12 +193,8 @@ Value *prepare_integer_product(const Node *node, const Cpu *cpu)
     Field *fields = copy->fields.at;
     fields[RESULT].element = corrected_result(node, ex_plus(a.zero, offset), b);
     fields[LEFT] = in_words(node, a);
-    bool is_shared = cpu->leader && cpu->bytes != BYTES_IN_PAIRS && is_constant(shape_last(b.bytes.shape));
-    int lanes = is_shared ? SHARED_PANEL : cpu->lanes;
-    Value *packed = pack_bytes(node, b.bytes, lanes);
-    fields[RIGHT] = packed_field(node, packed, lanes);
+    prepare_weights(copy, node, b.bytes, cpu);
     copy->attributes.algorithm = flipped ? FLIPPED_BYTES : BYTES;
-    add_step_fields(copy, packed, cpu);
     return node_finish(copy);
 }
 
@@ -191,15 +214,20 @@ static void describe_excess(Kernel *k, const Node *node, Product *product, Expr 
     bytes->excess.first = lower(k, ex_cast(INDEX, field_at(fields[EXCESS_STARTS], TUPLE(panel))));
     bytes->excess.end = lower(k, ex_cast(INDEX, field_at(fields[EXCESS_STARTS], TUPLE(ex_plus(panel, 1)))));
     Expr *entry = bytes->excess.entry = new_variable(k, ex_index(UINT32_MAX));
-    bytes->excess.b = lower(k, field_at(fields[EXCESS_VECTORS], TUPLE(entry, ex_index(0))));
-
     int axis;
-    Index at =
-        unflatten(ex_cast(INDEX, field_at(fields[EXCESS_WORDS], TUPLE(entry))), word_depth(node, &axis));
+    Expr *word = ex_cast(INDEX, field_at(fields[EXCESS_WORDS], TUPLE(entry)));
+    bytes->excess.word = lower(k, word);
+    Index at = unflatten(word, word_depth(node, &axis));
     at.at[at.rank - 1] = ex_times(shape_last(at), WORD_BYTES);
     Expr *position = lower(k, product->a)->args[0];
     bytes->excess.distance = lower(k, ex_sub(instantiate(position, product->depth, at),
                                              instantiate(position, product->depth, origin_of(at))));
+    if (fields[EXCESS_BYTES].element->dtype == I32) {
+        bytes->excess.b = instantiate(lower(k, product->b), product->depth, at);
+        bytes->excess.mask = lower(k, field_at(fields[EXCESS_BYTES], TUPLE(entry)));
+    } else {
+        bytes->excess.b = lower(k, field_at(fields[EXCESS_BYTES], TUPLE(entry, ex_index(0))));
+    }
 }
 
 Product as_byte_product(Kernel *k, const Node *node, Product product, Expr *group, const Cpu *cpu)

@@ -3,6 +3,7 @@
  * A convolution is a product whose rows are pixels and whose depth is the window and the input channels. Its
  * input is read where it lies, and each of its groups is one product of the batch. */
 #include "codegen/cpu/kernels.h"
+#include "codegen/cpu/staging.h"
 #include "ir/expand.h"
 #include "ir/quantized.h"
 #include "support/text.h"
@@ -27,35 +28,26 @@ typedef struct {
     Expr *depth; /* in floats or words */
     TileShape shape;
     int fewest_tiles; /* that it should be fast for */
-    /* If B must be decoded, `product` reads one panel of it from scratch, and this is the product as given.
-     */
-    Value *stage;
-    Product given;
+    Stage stage;
 } Schedule;
 
-static Index all_terms(const Product *product)
-{
-    return shape_join(product->taps, whole_depth(product));
-}
-
 static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cpu, Describe *describe,
-                               bool staged)
+                               bool may_stage)
 {
     Kernel *k = kernel_new(name);
     Products products = describe(k, node, cpu);
     Product product = products.product;
-    Schedule s = {k, cpu, products.batch, .given = product};
+    Schedule s = {k, cpu, products.batch};
     Shape extents = extents_of(TUPLE(product.row, product.column)), terms = extents_of(all_terms(&product));
     s.rows = extents.at[0];
     s.columns = extents.at[1];
     s.depth = element_count(terms);
     s.shape = choose_tile(cpu, s.columns);
-    Expr *width = ex_index((int64_t)s.shape.vectors * cpu->lanes);
-    s.panels = ex_ceildiv(s.columns, width);
-    if (staged) {
-        s.stage = new_scratch(k, F32, shape_append(terms, width));
-        product.b = ex_load(s.stage, shape_append(all_terms(&product), ex_mod(product.column, width)));
-    }
+    s.panels = ex_ceildiv(s.columns, ex_index((int64_t)s.shape.vectors * cpu->lanes));
+    if (!may_stage)
+        product = without_stage(product);
+    else if (needs_staging(&product))
+        s.stage = new_stage(k, &product, s.shape.vectors, cpu);
     s.product = lower_product(k, product);
     return s;
 }
@@ -67,7 +59,8 @@ static Index make_tasks(Schedule *s, Shape grid, Expr *tiles)
     Expr *cost = ex_times(ex_mul(ex_plus(s->depth, 8), tiles), (int64_t)s->shape.rows * s->shape.vectors);
     Index task = kernel_tasks(s->k, shape_join(extents_of(s->batch), grid), cost);
     s->product = instantiate_product(s->product, s->batch, shape_range(task, 0, s->batch.rank));
-    s->given = instantiate_product(s->given, s->batch, shape_range(task, 0, s->batch.rank));
+    if (s->stage.panel)
+        s->stage.stored = instantiate_product(s->stage.stored, s->batch, shape_range(task, 0, s->batch.rank));
     return shape_range(task, s->batch.rank, task.rank);
 }
 
@@ -86,53 +79,22 @@ static void sweep_panels(Schedule *s)
     end(s->k);
 }
 
-/* What the tiles of a staged product prefetch is the narrow tensor. */
+/* The tiles of a staged product prefetch the weights as they are stored. */
 static Lookahead next_panel(const Schedule *s, Expr *panel, Expr *tile, Expr *tiles)
 {
     if (!is_constant(s->depth) || s->product.present)
         return (Lookahead){0};
     int64_t width = (int64_t)s->shape.vectors * s->cpu->lanes;
-    Product current = s->stage ? s->given : s->product;
+    Product current = s->stage.panel ? s->stage.stored : s->product;
     int64_t elements = s->depth->low * width * (int64_t)sizeof(float) / dtype_bytes(current.b->dtype);
-    if (s->stage) {
-        Expr *load = largest_load(current.b);
-        elements = static_count(shape_range(load->tensor->shape, 2, load->count)) * width /
+    if (s->stage.panel && !current.bytes.word) {
+        current.b = largest_load(current.b);
+        elements = static_count(shape_range(current.b->tensor->shape, 2, current.b->count)) * width /
                    panel_width(s->cpu, s->columns);
-        current.b = lower(s->k, load);
     }
+    current.b = lower(s->k, current.b);
     current = instantiate_product(current, TUPLE(current.column), TUPLE(ex_times(panel, width)));
     return share_of_next(&current, elements, elements, tile, tiles, s->fewest_tiles);
-}
-
-static void stage_term(const Schedule *s, Expr *panel, Index term)
-{
-    int lanes = s->cpu->lanes;
-    for (int v = 0; v < s->shape.vectors; v++) {
-        Expr *within = ex_plus(lane(lanes), (int64_t)v * lanes);
-        Expr *vector = ex_plus(ex_times(panel, s->shape.vectors), v);
-        if (s->cpu->leader) /* shared panels may end before the tile does */
-            vector = ex_min(vector, ex_plus(ex_ceildiv(s->columns, ex_index(lanes)), -1));
-        Expr *column = ex_add(ex_times(vector, lanes), lane(lanes));
-        set(s->k, ex_load(s->stage, shape_append(term, within)),
-            instantiate(s->given.b, shape_append(all_terms(&s->given), s->given.column),
-                        shape_append(term, column)));
-    }
-}
-
-/* Channels are written out eight at a time, so that the shifts that unpack them are constants. */
-static void stage_panel(const Schedule *s, Expr *panel)
-{
-    enum { UNROLL = 8 };
-    Shape terms = extents_of(all_terms(&s->given));
-    Index window = begin_nest(s->k, shape_range(terms, 0, terms.rank - 1));
-    int64_t channels = shape_last(terms)->low, whole = channels - channels % UNROLL;
-    Expr *round = begin_for(s->k, ex_index(channels / UNROLL));
-    for (int i = 0; i < UNROLL; i++)
-        stage_term(s, panel, shape_append(window, ex_plus(ex_times(round, UNROLL), i)));
-    end(s->k);
-    for (int64_t channel = whole; channel < channels; channel++)
-        stage_term(s, panel, shape_append(window, ex_index(channel)));
-    end_nest(s->k, window);
 }
 
 /* Otherwise a task is one panel against a block of rows, which stays in the cache from task to task. */
@@ -144,8 +106,8 @@ static void sweep_rows(Schedule *s, int64_t row_bytes)
     Expr *blocks = ex_ceildiv(split.tiles, ex_index(most));
     Expr *per_block = ex_ceildiv(split.tiles, ex_max(blocks, ex_index(1)));
     Index task = make_tasks(s, TUPLE(blocks, s->panels), per_block);
-    if (s->stage)
-        stage_panel(s, task.at[1]);
+    if (s->stage.panel)
+        fill_stage(s->k, &s->stage, task.at[1], s->cpu);
     Expr *first = ex_mul(task.at[0], per_block);
     Expr *tile = begin_for(s->k, ex_min(per_block, ex_sub(split.tiles, first)));
     write_tiles(s, split, ex_add(first, tile), task.at[1], next_panel(s, task.at[1], tile, per_block));
@@ -241,12 +203,6 @@ static Expr *add_low_kernels(Kernels *kernels, const Schedule *s, const Node *no
     return left;
 }
 
-/* A look-up in a codebook is a load too, but of codes that are loaded first. */
-static bool needs_decoding(Expr *weight)
-{
-    return weight->op != LOAD || (largest_load(weight) && largest_load(weight) != weight);
-}
-
 /* A matmul's rows may be one token or thousands, so there is a kernel for each range in which another is
  * best. */
 static Kernels product_kernels(const char *name, const Node *node, const Cpu *given, Describe *describe,
@@ -254,8 +210,8 @@ static Kernels product_kernels(const char *name, const Node *node, const Cpu *gi
 {
     Kernels kernels = {0};
     const Cpu cpu = tiled_for(node, *given);
-    bool staged = needs_decoding(node->fields.at[RIGHT].element);
-    Schedule s = begin_schedule(name, node, &cpu, describe, staged);
+    Schedule s = begin_schedule(name, node, &cpu, describe, true);
+    bool staged = s.stage.panel;
     Expr *left = add_low_kernels(&kernels, &s, node, describe);
     bool fits =
         !staged && likely_value(ex_mul(s.depth, s.columns)) * (int64_t)sizeof(float) <= cpu.cache_bytes / 2;

@@ -32,6 +32,7 @@ Product instantiate_product(Product product, Index variables, Index values)
     if (product.bytes.excess.first) {
         product.bytes.excess.first = instantiate(product.bytes.excess.first, variables, values);
         product.bytes.excess.end = instantiate(product.bytes.excess.end, variables, values);
+        product.bytes.excess.b = instantiate(product.bytes.excess.b, variables, values);
     }
     return product;
 }
@@ -137,6 +138,11 @@ Index origin_of(Index variables)
 Index whole_depth(const Product *product)
 {
     return product->bytes.word ? shape_append(product->depth, product->bytes.word) : product->depth;
+}
+
+Index all_terms(const Product *product)
+{
+    return shape_join(product->taps, whole_depth(product));
 }
 
 /* Where rows are not evenly spaced, each one's start is worked out once, before the sum. */

@@ -17,10 +17,13 @@ typedef struct {
     Expr *word; /* a further variable of the depth: the words of one step, which DOT_PAIRS sums in 16 bits */
     bool flips; /* the top bits of A, to give its bytes the instruction's sign */
     /* Optional: steps of one word that were taken out of B lest those sums overflow. A vector of columns has
-     * the entries from `first` to `end`. Each has a distance from the start of a row of A, and a vector. */
+     * the entries from `first` to `end`. Each has its word of the depth, that word's distance from the start
+     * of a row of A, and a vector. Where other processors share B, it is whole, and the vector is what a
+     * mask leaves of B's own: see staging.h. */
     struct {
         Expr *first, *end;
-        Expr *entry, *distance, *b;
+        Expr *entry, *word, *distance, *b;
+        Expr *mask; /* or NULL */
     } excess;
 } Bytes;
 
@@ -42,9 +45,9 @@ typedef struct {
 Product lower_product(Kernel *k, Product product);
 Product instantiate_product(Product product, Index variables, Index values);
 
-/* The variables of the depth, with that of the words in a step; and the index where all of them are 0. */
-Index whole_depth(const Product *product);
-Index origin_of(Index variables);
+Index whole_depth(const Product *product); /* the variables of the depth, and that of the words in a step */
+Index all_terms(const Product *product);   /* those of the taps, then those */
+Index origin_of(Index variables);          /* the index where all are 0 */
 
 /* The tile shape that wastes least on this many columns. */
 TileShape choose_tile(const Cpu *cpu, Expr *columns);
@@ -110,6 +113,7 @@ typedef struct {
 /* byte_tile.c */
 void write_byte_step(const Tile *tile, Index at);
 void write_excess_steps(const Tile *tile);
+Expr *begin_excess(Kernel *k, const Product *product, Expr *column); /* a loop over its vector's entries */
 
 void write_tile(Kernel *k, const Product *product, Rows rows, Columns columns, Lookahead lookahead);
 

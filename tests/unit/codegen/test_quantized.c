@@ -50,6 +50,27 @@ TEST(sums_of_16_bits_never_saturate)
     CU_ASSERT_EQUAL(launches_of("conv"), 3);
 }
 
+/* Small weights are not shared. These end inside a word, a vector and a panel. */
+static void large_products_that_could_saturate(void)
+{
+    Value *x = largest_bytes(TUPLE(extent(29), ex_index(254)));
+    expect("one sign", integer_matmul(x, NO_ZERO, numbers(I8, SIZES(254, 75), -128, -127), NO_ZERO), EXACT);
+    expect("one row",
+           integer_matmul(largest_bytes(SIZES(1, 254)), NO_ZERO, codes(I8, SIZES(254, 75)), NO_ZERO), EXACT);
+    for (int64_t usual = 4; usual <= 64; usual *= 4) {
+        expect("outliers", integer_matmul(x, FIXED_ZERO, with_outliers(SIZES(254, 75), usual), NO_ZERO),
+               EXACT);
+        Value *image = centred(largest_bytes(SIZES(1, 5, 6, 62)), FIXED_ZERO, 0);
+        Value *w = centred(with_outliers(SIZES(3, 3, 31, 82), usual), NO_ZERO, 0);
+        expect("outliers in a window", padded_conv(image, w, 2, 1), EXACT);
+    }
+}
+
+TEST(nor_do_they_with_weights_that_other_processors_read)
+{
+    CU_ASSERT_EQUAL(run_trials(large_products_that_could_saturate, SHARED_WEIGHTS), 0);
+}
+
 static void integer_layers(void)
 {
     Value *x = bytes(U8, TUPLE(extent(37), ex_index(1301)));
@@ -70,6 +91,7 @@ static void integer_layers(void)
 
 TEST(integer_layers_are_exact)
 {
+    CU_ASSERT_EQUAL(run_trials(integer_layers, SHARED_WEIGHTS), 0);
     CU_ASSERT_EQUAL(run_trials(integer_layers, EVERY_DOT | DYNAMIC_NATIVE), 0);
     CU_ASSERT_EQUAL(launches_of("depthwise"), 2);
     CU_ASSERT(launches_of("matmul_row") && launches_of("conv"));

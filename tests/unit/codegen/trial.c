@@ -37,6 +37,8 @@ static const Setting all_settings[] = {
     {"SSSE3 tiles", NULL, false, true, "x86-64-v2"},
     {"AVX-VNNI tiles", NULL, false, true, "alderlake"},
     {"AVX-512 VNNI tiles", NULL, false, true, "cascadelake"},
+    {"shared AVX2", "x86-64-v3,x86-64", false, true},
+    {"dynamic shared AVX-512", "x86-64-v4,x86-64-v2", true, true},
 };
 
 /* What the symbols are in each run. A static graph has only the first two, which differ in their data. */

@@ -23,6 +23,9 @@ enum { FOREIGN_TILES = 63 << 5 };
 /* Likewise for those that differ from them only in how they multiply bytes. */
 enum { BYTE_TILES = 7 << 11 };
 
+/* The better path, if this machine can run it, of two that share their weights. */
+enum { SHARED_WEIGHTS = 3 << 14 };
+
 typedef enum {
     EXACT,  /* the same numbers and signs of zero, but for flushed denormals */
     CLOSE,  /* each within a few ulp of itself or of 1 */
