@@ -6,7 +6,7 @@
 #   make demo          set up, build, then compile, run and compare a small trained model
 #   make test          lint, then test with GCC, Clang and the sanitizers
 #   make test-cuda     only its sample of the suites for CUDA, which needs no GPU
-#   make test-full     the same with sampled suites run whole, and check-models
+#   make test-full     the same with sampled suites run whole, a little fuzzing, and check-models
 #   make lint, format  check, or fix, the style
 #   make fuzz          fuzz the model, .npy and .npz readers for FUZZ_SECONDS each; or fuzz-model, and so on
 #   make scale         measure how time and memory grow with nodes and weights; also takes ARGS
@@ -98,7 +98,8 @@ WITHOUT_SLOWEST = $(if $(NNC_TEST_FULL),,-E 'codegen_(products|quantized)')
 test: lint test-gcc test-cuda test-clang test-sanitized
 
 test-full: export NNC_TEST_FULL := 1
-test-full: test check-models
+test-full: FUZZ_SECONDS := 30
+test-full: test fuzz check-models
 
 gcc-build:
 	$(call cmake,$(BUILD)-gcc,-DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Release -DNNC_WERROR=ON)
