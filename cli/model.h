@@ -62,8 +62,8 @@ typedef struct {
     Allocation *uploads; /* one for each input */
 } Runner;
 
-/* Takes from `inputs` the inputs and states that the model has, by name. Every run starts from those states.
- */
+/* Takes from `inputs` the inputs and states that the model has, by name. Every run starts from those
+ * states. */
 Runner *runner_new(const char *label, const nnc_model *model, nnc_pool *pool, Arrays inputs);
 
 /* The same in two steps, of which the second can be repeated, even after `runner_close`. */

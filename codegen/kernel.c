@@ -261,8 +261,8 @@ bool next_strip(Kernel *k, Strip *s)
     return true;
 }
 
-/* Rewrites the expressions in `both`, which stands for outer * inner's extent + inner, if that is possible.
- */
+/* Rewrites the expressions in `both`, which stands for outer * inner's extent + inner, if that is
+ * possible. */
 static bool merge_pair(Expr *outer, Expr *inner, Expr *both, Exprs exprs)
 {
     Exprs merged = {0};

@@ -65,8 +65,8 @@ Expr *new_local(Kernel *k, DType dtype, int lanes);
 Expr *let(Kernel *k, Expr *value);
 Expr *let_vector(Kernel *k, Expr *value, int lanes);
 
-/* Replaces each value with a local. Long chains of operations overlap only if they are interleaved like this.
- */
+/* Replaces each value with a local. Long chains of operations overlap only if they are interleaved like
+ * this. */
 void let_together(Kernel *k, Expr **values, int count);
 
 void set(Kernel *k, Expr *target, Expr *value);
@@ -91,8 +91,7 @@ void end_nest(Kernel *k, Shape shape);
 /* Runs along [0, extent) in vectors. The C loop's body is generated for the whole vectors, then for the rest:
  *
  *     for (Strip s = strip(extent, lanes); next_strip(k, &s);)
- *         set(k, ..., s.position);
- */
+ *         set(k, ..., s.position); */
 typedef struct {
     Expr *extent;
     int lanes;

@@ -18,7 +18,7 @@ bool suits_tuned_kernel(const Node *node)
 
 bool is_integer_product(const Node *node)
 {
-    return (node->op == OP_MATMUL || node->op == OP_CONV) && acc_type(node) == I32 && !is_empty(node);
+    return is_product(node) && acc_type(node) == I32 && !is_empty(node);
 }
 
 int own_batch_rank(Field right)
@@ -48,22 +48,6 @@ Expr *filters_per_group(const Node *conv)
     return ex_floordiv(shape_last(conv->fields.at[RIGHT].shape), ex_index(conv->attributes.groups));
 }
 
-int batch_rank_of(const Node *node)
-{
-    return node->op == OP_MATMUL ? node->fields.at[RIGHT].shape.rank - 2 : 0;
-}
-
-int groups_of(const Node *node)
-{
-    return node->op == OP_CONV ? node->attributes.groups : 1;
-}
-
-Shape depth_of(const Node *node)
-{
-    Shape right = node->fields.at[RIGHT].shape;
-    return shape_range(right, batch_rank_of(node), right.rank - 1);
-}
-
 Shape own_batch(Field b, int rank)
 {
     Shape batch = shape_range(b.shape, 0, rank);
@@ -90,7 +74,7 @@ bool is_constant_within(Field field, int64_t low, int64_t high)
     Expr *e = field.element;
     Expr *within = ex_and(ex_le(ex_integer(e->dtype, low), e), ex_le(e, ex_integer(e->dtype, high)));
     Value *all = reduce_terms(AND, NO_AXES, field.shape, within);
-    return can_evaluate(all->node) && *(const uint8_t *)evaluate_node(all->node)->node->attributes.data->data;
+    return can_evaluate(all->node) && *(const uint8_t *)constant_data(evaluate_node(all->node));
 }
 
 int bits_in_use(Field weights, Expr *codes)

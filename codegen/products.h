@@ -2,6 +2,7 @@
 #ifndef NNC_CODEGEN_PRODUCTS_H
 #define NNC_CODEGEN_PRODUCTS_H
 
+#include "ir/products.h"
 #include "ir/quantized.h"
 
 /* Whether a named operation is a concat, or is on F32 and not empty. */
@@ -18,11 +19,6 @@ Shape row_axes(const Node *matmul);
 int64_t fewest_rows(Expr *rows);
 
 Expr *filters_per_group(const Node *conv);
-
-/* For a matmul or a conv, whose B is [batch..., depth..., columns]. */
-int batch_rank_of(const Node *node);
-int groups_of(const Node *node);
-Shape depth_of(const Node *node);
 
 /* B's batch of this rank, with 1 for the axes along which it repeats. */
 Shape own_batch(Field b, int rank);

@@ -2,6 +2,7 @@
 
 #include "codegen/homes.h"
 #include "ir/cost.h"
+#include "ir/products.h"
 #include "ir/quantized.h"
 
 static Value *result_of(const Site *site)
@@ -95,7 +96,7 @@ Written site_result(const Site *site)
 Units site_units(const Site *site)
 {
     const Node *node = site->node;
-    if (node->op != OP_MATMUL && node->op != OP_CONV && node->op != OP_ATTENTION)
+    if (!is_product(node) && node->op != OP_ATTENTION)
         return FLOAT_UNITS;
     bool has_integer_terms = is_integer(node->fields.at[LEFT].element->dtype);
     for (int i = RIGHT + 1; node->op == OP_MATMUL && i < node->fields.count; i++)

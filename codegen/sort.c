@@ -45,8 +45,8 @@ static void put(const Heap *heap, Expr *at, Item item)
     set(heap->k, slot(heap, at).position, item.position);
 }
 
-/* Puts the item at `start` or below it, among the first `size` slots, raising those that come later than it.
- */
+/* Puts the item at `start` or below it, among the first `size` slots, raising those that come later than
+ * it. */
 static void sink(const Heap *heap, Item item, Expr *start, Expr *size)
 {
     Kernel *k = heap->k;

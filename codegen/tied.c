@@ -2,6 +2,7 @@
  * of the weights, at whatever index, the new one can take its place. */
 #include "codegen/tied.h"
 
+#include "ir/products.h"
 #include "ir/rewrite.h"
 
 typedef struct {
@@ -92,7 +93,7 @@ static Expr *redirect_lookup(Redirection *redirection, Expr *e, Expr *lookup)
 /* How many fields may hold any expression: the factors of a product are by now as its kernel needs them. */
 static int free_fields(const Node *node)
 {
-    bool product = node->op == OP_MATMUL || node->op == OP_CONV || node->op == OP_ATTENTION;
+    bool product = is_product(node) || node->op == OP_ATTENTION;
     return product ? RESULT + 1 : node->fields.count;
 }
 

@@ -142,6 +142,16 @@ const char *source_hash(const Model *model, const Contents *contents)
     return format("%016" PRIx64 "%016" PRIx64, (uint64_t)hash.high64, (uint64_t)hash.low64);
 }
 
+Properties metadata_of(const Model *model)
+{
+    Properties metadata = {0};
+    for (size_t i = 0; i < model->file->n_metadata; i++) {
+        const OnnxEntry *entry = model->file->metadata[i];
+        PUSH(metadata, (Property){entry->key, wire_text(entry->value)});
+    }
+    return metadata;
+}
+
 Properties provenance_of(const Model *model)
 {
     const OnnxModel *file = model->file;

@@ -30,4 +30,6 @@ const char *source_hash(const Model *model, const Contents *contents);
 /* `source_hash`, `producer`, `opset` and `parameters`; and the names and descriptions that the file has. */
 Properties provenance_of(const Model *model);
 
+Properties metadata_of(const Model *model);
+
 #endif

@@ -1,8 +1,9 @@
 /* A power of two takes a loop of Stockham's radix-2 stages, which need no reordering and read contiguously.
  * Bluestein's identity turns any other length, or one that is not known yet, into a convolution of such a
- * size.
- */
+ * size. */
 #include "frontend/fourier.h"
+
+#include <math.h>
 
 #include "ir/control.h"
 
@@ -45,7 +46,7 @@ static Complex scaled(Complex x, Complex factors)
 /* exp(-i pi numerator / denominator), from indices. */
 static Number turn(DType dtype, Expr *numerator, Expr *denominator)
 {
-    Expr *angle = ex_div(ex_mul(ex_cast(F64, numerator), ex_number(F64, -PI)), ex_cast(F64, denominator));
+    Expr *angle = ex_div(ex_mul(ex_cast(F64, numerator), ex_number(F64, -M_PI)), ex_cast(F64, denominator));
     return (Number){ex_cast(dtype, ex_unary(COS, angle)), ex_cast(dtype, ex_unary(SIN, angle))};
 }
 

@@ -4,8 +4,6 @@
 
 #include "ir/build.h"
 
-#define PI 3.14159265358979323846
-
 /* Two tensors of one shape and float type. */
 typedef struct {
     Value *real, *imaginary;

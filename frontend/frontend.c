@@ -40,9 +40,8 @@ static void build_graph(void *argument)
 static void build_by_guessing(ImportJob *job)
 {
     Cursor outer = *cursor();
-    const char *file = set_failure_context(NULL), *first = NULL, *failure;
+    const char *first = NULL, *failure;
     do {
-        set_failure_context(file);
         failure = attempt(build_graph, job);
         first = first ? first : failure;
     } while (failure && !job->model->source.decoding && revise_guesses(&job->model->guesses));
@@ -60,10 +59,7 @@ Graph *finish_import(ImportJob *job)
     Graph *graph = model->graph;
     revise_likely_sizes(model);
     mark_states(graph, job->states);
-    for (size_t i = 0; i < model->file->n_metadata; i++) {
-        const OnnxEntry *entry = model->file->metadata[i];
-        PUSH(graph->metadata, (Property){entry->key, wire_text(entry->value)});
-    }
+    graph->metadata = metadata_of(model);
     return graph;
 }
 

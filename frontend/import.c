@@ -266,6 +266,11 @@ Value *reversed(Value *x, int axis)
     return slice(x, axis, ex_plus(x->shape.at[axis], -1), x->shape.at[axis], ex_index(-1));
 }
 
+Value *flat(Value *x)
+{
+    return reshape(x, TUPLE(element_count(x->shape)));
+}
+
 Value *as_matrix(Value *x, int axis)
 {
     Shape rows = shape_range(x->shape, 0, axis), columns = shape_range(x->shape, axis, x->shape.rank);

@@ -112,6 +112,7 @@ Value *per_channel(Value *x, int rank);
 Value *layer_at(Value *x, int axis, Expr *position);
 
 Value *reversed(Value *x, int axis);
+Value *flat(Value *x);
 
 /* The columns are the axes from `axis` on. */
 Value *as_matrix(Value *x, int axis);

@@ -206,7 +206,7 @@ static void apply_constant(Inputs *all, const char *option, TensorReader *read_t
 {
     const char *value;
     Input *source = open_option(all, &all->inputs, "--const", option, &value);
-    const char *context = set_failure_context(NULL);
+    const char *context = failure_context();
     read_declaration(all, source);
     set_failure_context(context);
     source->fixed = *value == '@' ? converted_constant(source->dtype, read_tensor(value + 1))
@@ -231,9 +231,6 @@ static Expr *size_of(const Input *source, int axis)
     if (!dimension->size) {
         bool image = source->rank == 4 && is_float(source->dtype);
         int64_t likely = axis == 0 ? 1 : image ? LIKELY_IMAGE_SIDE : LIKELY_LENGTH;
-        likely = likely < dimension->low    ? dimension->low
-                 : likely > dimension->high ? dimension->high
-                                            : likely;
         dimension->size = ex_symbol(dimension->name, dimension->low, dimension->high, likely);
     }
     return dimension->size;
@@ -269,7 +266,7 @@ static Value *add_port(const Inputs *all, const Input *source)
 
 Items import_inputs(Model *model, const ImportOptions *options)
 {
-    Inputs all = {model, set_failure_context(NULL), .inputs = {"input"}, .dimensions = {"dimension"}};
+    Inputs all = {model, failure_context(), .inputs = {"input"}, .dimensions = {"dimension"}};
     list_inputs(&all);
     EACH (option, options->shapes)
         apply_shape(&all, option);

@@ -50,15 +50,18 @@ Exprs input_integers(const Import *in, int k)
     return integers;
 }
 
-Exprs attr_or_input_integers(const Import *in, const char *name, int k)
+Exprs attr_integers(const Import *in, const char *name)
 {
-    if (has_input(in, k))
-        return input_integers(in, k);
     Integers values = attr_ints(in, name);
     Exprs integers = {0};
     EACH (value, values)
         PUSH(integers, to_index(ex_integer(I64, value)));
     return integers;
+}
+
+Exprs attr_or_input_integers(const Import *in, const char *name, int k)
+{
+    return has_input(in, k) ? input_integers(in, k) : attr_integers(in, name);
 }
 
 void require_everywhere(Shape shape, Expr *condition, const char *message, Expr *first, Expr *second)
@@ -129,7 +132,7 @@ Expr *checked_axis_of(Expr *integer, int rank)
 
 Integers attr_axes(const Import *in, int rank)
 {
-    Exprs given = attr_or_input_integers(in, "axes", ANY_NUMBER);
+    Exprs given = attr_integers(in, "axes");
     Exprs checked = given.count ? checked_axes(given, rank) : first_axes(rank);
     Integers axes = {0};
     EACH (axis, checked)
@@ -207,6 +210,18 @@ Expr *checked_position(Shape shape, Expr *element, Expr *size)
     if (!ex_uses(given, LOAD))
         return from_front(given, size);
     return ex_max(from_front(ex_min(given, ex_plus(size, -1)), size), ex_index(0));
+}
+
+Index checked_elements(Value *indices, Shape data, int axis)
+{
+    need_rank(indices, data.rank, data.rank, "the indices");
+    for (int other = 0; other < data.rank; other++)
+        if (other != axis)
+            require(ex_le(indices->shape.at[other], data.at[other]),
+                    "the indices have a size of {} where the data has only {}", indices->shape.at[other],
+                    data.at[other]);
+    Expr *position = checked_position(indices->shape, field_of(indices).element, data.at[axis]);
+    return shape_with(index_over(indices->shape), axis, position);
 }
 
 Expr *load_position(Value *positions, Index at)

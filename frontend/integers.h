@@ -12,6 +12,8 @@ Expr *to_index(Expr *integer);
 /* The elements of input k, whose number must be static. */
 Exprs input_integers(const Import *in, int k);
 
+Exprs attr_integers(const Import *in, const char *name); /* empty if it is absent */
+
 /* A list that is an attribute in old opsets and input k in new ones. It is empty if there is neither. */
 Exprs attr_or_input_integers(const Import *in, const char *name, int k);
 
@@ -21,8 +23,8 @@ void require_everywhere(Shape shape, Expr *condition, const char *message, Expr 
 /* Requires that the product of these factors does not overflow. Input sizes alone are trusted not to. */
 void require_countable(Exprs factors);
 
-/* These check and bind: sizes are not negative, and axes are in range, distinct and counted from the front.
- */
+/* These check and bind: sizes are not negative, and axes are in range, distinct and counted from the
+ * front. */
 Expr *checked_size(Expr *size);
 Shape checked_sizes(Exprs sizes);
 Exprs checked_axes(Exprs axes, int rank);
@@ -46,9 +48,12 @@ Shape around_axis(Shape shape, Expr *axis); /* as three axes: all before it, its
 Expr *from_front(Expr *position, Expr *size);
 
 /* The position that an element of an index tensor names on an axis of this size. Requires every element at
- * index_over(shape) to be valid; the result is clamped too, so it is safe to load from before the check ends.
- */
+ * index_over(shape) to be valid; the result is clamped too, so it is safe to load from before the check
+ * ends. */
 Expr *checked_position(Shape shape, Expr *element, Expr *size);
+
+/* Likewise, the index into `data` that each of the indices names: its own, but for that one axis. */
+Index checked_elements(Value *indices, Shape data, int axis);
 
 /* An element of a tensor of positions that the operator computed itself, and so trusts. */
 Expr *load_position(Value *positions, Index at);

@@ -17,8 +17,8 @@ void directory_add(Directory *directory, const char *name, void *thing);
 /* For a message: the first few, quoted. */
 const char *list_names(Strings names);
 
-/* Splits NAME=VALUE at the last '=' whose left side is in the directory. Returns that thing and sets `value`.
- */
+/* Splits NAME=VALUE at the last '=' whose left side is in the directory. Returns that thing and sets
+ * `value`. */
 void *split_option(const Directory *directory, const char *option, const char **value);
 
 /* The parts between commas. Empty text has none. */

@@ -104,8 +104,7 @@ static void read_header(Outline *outline, const Model *model, const Contents *co
     const OnnxModel *file = model->file;
     outline->provenance = provenance_of(model);
     outline->external_files = external_files(model, contents);
-    for (size_t i = 0; i < file->n_metadata; i++)
-        PUSH(outline->metadata, (Property){file->metadata[i]->key, wire_text(file->metadata[i]->value)});
+    outline->metadata = metadata_of(model);
     for (size_t i = 0; i < file->n_opsets; i++) {
         const char *domain = *file->opsets[i]->domain ? file->opsets[i]->domain : "ai.onnx";
         if (!table_get_name(&outline->opsets.by_name, domain))
@@ -124,10 +123,7 @@ static void finish(void *job)
 /* Some faults show only once all nodes are in, as that of an output which is no tensor. */
 static void import_anyhow(Outline *outline, ImportJob *job)
 {
-    const char *file = set_failure_context(NULL);
-    set_failure_context(file);
     const char *failure = attempt(finish, job);
-    set_failure_context(file);
     outline->unsupported = job->unsupported;
     outline->compiles = !failure;
     if (failure)

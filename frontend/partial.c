@@ -22,10 +22,7 @@ typedef struct {
 static const char *try_step(Action *step, Partial *partial)
 {
     Cursor saved = *cursor();
-    const char *context = set_failure_context(NULL);
-    set_failure_context(context);
     const char *failure = attempt(step, partial);
-    set_failure_context(context);
     *cursor() = saved;
     return failure;
 }

@@ -200,7 +200,7 @@ Items import_body(Scope *scope, Items arguments)
     if (body->graph)
         import_initializers(scope, body->graph);
 
-    const char *context = set_failure_context(NULL);
+    const char *context = failure_context();
     const Origin *origin = cursor()->origin;
     EACH (node, body->nodes)
         import_node(scope, node);

@@ -32,11 +32,6 @@ Shape common_sizes(Shape a, Shape b)
     return a;
 }
 
-static Value *flat(Value *x)
-{
-    return reshape(x, TUPLE(element_count(x->shape)));
-}
-
 /* A table of shapes whose rows are all alike. */
 static Value *repeated_shape(Expr *length, Shape shape)
 {

@@ -36,8 +36,8 @@ Value *sequence_concat(Sequence sequence, int64_t signed_axis);
 /* The layers of x along an axis, which each keeps if asked to. */
 Sequence sequence_of_layers(Value *x, int axis, bool keep_axis);
 
-/* The parts of x along an axis. `sizes` is an I64 vector whose elements are not negative and fill the axis.
- */
+/* The parts of x along an axis. `sizes` is an I64 vector whose elements are not negative and fill the
+ * axis. */
 Sequence sequence_of_parts(Value *x, int axis, Value *sizes);
 
 #endif

@@ -105,7 +105,7 @@ StateNames pair_states(const Model *model, Strings options, Strings *outputs)
     Pairing pairing = {.inputs = declared_names(graph->inputs, graph->n_inputs)};
     offer_outputs(&pairing, declared_names(graph->outputs, graph->n_outputs));
     offer_outputs(&pairing, *outputs);
-    const char *file = set_failure_context(NULL);
+    const char *file = failure_context();
     EACH (option, options) {
         set_failure_context(format("%s: --state %s", file, printable(option)));
         add_pairs(&pairing, option);

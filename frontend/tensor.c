@@ -51,8 +51,8 @@ Shape checked_shape(size_t rank, const int64_t *sizes)
     return static_shape((int)rank, sizes);
 }
 
-/* Types without a field of their own keep each element, or each packed byte, in the low end of a wider one.
- */
+/* Types without a field of their own keep each element, or each packed byte, in the low end of a wider
+ * one. */
 static Blob *narrowed(const void *fields, size_t count, size_t field_bytes, size_t bytes)
 {
     Blob *data = blob_new(count * bytes);
@@ -109,22 +109,25 @@ static Tensor decode_dense(Source *source, const OnnxTensor *stored)
     return (Tensor){dtype, shape, dtype == BOOL || per_byte > 1 ? unpacked(raw, dtype, count) : raw};
 }
 
-/* Returns the context to restore. */
-static const char *enter_tensor(const char *name)
+/* Returns the context that leave_tensor restores. */
+static const char *enter_tensor(Source *source, const char *name)
 {
-    const char *outer = set_failure_context(NULL);
-    set_failure_context(*name ? format("%s: tensor '%s'", outer, printable(name)) : outer);
-    return outer;
+    source->decoding = true;
+    return set_failure_context(*name ? format("%s: tensor '%s'", failure_context(), printable(name))
+                                     : failure_context());
+}
+
+static Tensor leave_tensor(Source *source, const char *outer, Tensor tensor)
+{
+    source->decoding = false;
+    set_failure_context(outer);
+    return tensor;
 }
 
 Tensor decode_tensor(Source *source, const OnnxTensor *stored)
 {
-    const char *outer = enter_tensor(stored->name);
-    source->decoding = true;
-    Tensor tensor = decode_dense(source, stored);
-    source->decoding = false;
-    set_failure_context(outer);
-    return tensor;
+    const char *outer = enter_tensor(source, stored->name);
+    return leave_tensor(source, outer, decode_dense(source, stored));
 }
 
 /* The flat position of value `k`, which `indices` has either as it is or as one coordinate for each axis. */
@@ -145,7 +148,7 @@ Tensor decode_sparse(Source *source, const OnnxSparse *stored)
 {
     if (!stored->values)
         fail("a sparse tensor has no values");
-    const char *outer = enter_tensor(stored->values->name);
+    const char *outer = enter_tensor(source, stored->values->name);
     Shape shape = checked_shape(stored->n_sizes, stored->sizes);
     Tensor values = decode_dense(source, stored->values);
     int64_t count = static_count(values.shape), bytes = dtype_bytes(values.dtype);
@@ -159,8 +162,7 @@ Tensor decode_sparse(Source *source, const OnnxSparse *stored)
     for (int64_t k = 0; k < count; k++)
         memcpy((char *)data->data + sparse_position(indices, k, shape) * bytes,
                (const char *)values.data->data + k * bytes, (size_t)bytes);
-    set_failure_context(outer);
-    return (Tensor){values.dtype, shape, data};
+    return leave_tensor(source, outer, (Tensor){values.dtype, shape, data});
 }
 
 Tensor read_onnx_tensor(const char *path, const char **name)

@@ -9,9 +9,10 @@
 
 /* Leaves and the general map. */
 Value *constant(DType dtype, Shape shape, Blob *data);
-Value *view_of_constant(const Value *value); /* another, whose release leaves the bytes alone */
-Value *map(Shape shape, Expr *element);      /* of index_over(shape); its loads must be in range */
-Value *scalar(Expr *element);                /* rank 0 */
+Value *blank_constant(DType dtype, Shape shape); /* of zeros, to be filled in */
+Value *view_of_constant(const Value *value);     /* another, whose release leaves the bytes alone */
+Value *map(Shape shape, Expr *element);          /* of index_over(shape); its loads must be in range */
+Value *scalar(Expr *element);                    /* rank 0 */
 Value *scalar_like(Value *x, double value);
 Value *vector_of(DType dtype, Exprs elements); /* of constants and symbols, cast to `dtype` */
 

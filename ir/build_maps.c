@@ -17,6 +17,11 @@ Value *constant(DType dtype, Shape shape, Blob *data)
     return node_add_result(node, dtype, shape);
 }
 
+Value *blank_constant(DType dtype, Shape shape)
+{
+    return constant(dtype, shape, blob_new((size_t)(static_count(shape) * dtype_bytes(dtype))));
+}
+
 Value *view_of_constant(const Value *value)
 {
     const Blob *data = value->node->attributes.data;

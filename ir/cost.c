@@ -1,5 +1,7 @@
 #include "ir/cost.h"
 
+#include "ir/products.h"
+
 #include <math.h>
 
 static Expr *real(double number)
@@ -46,10 +48,8 @@ Expr *node_flops(const Node *node)
 {
     const Field *fields = node->fields.at;
     switch (node->op) {
-    case OP_MATMUL: return multiply_adds(fields[RESULT].shape, TUPLE(shape_last(fields[LEFT].shape)));
-    case OP_CONV:
-        return multiply_adds(fields[RESULT].shape,
-                             shape_remove(fields[RIGHT].shape, fields[RIGHT].shape.rank - 1));
+    case OP_MATMUL:
+    case OP_CONV: return multiply_adds(fields[RESULT].shape, depth_of(node));
     case OP_ATTENTION:
         return multiply_adds(fields[SCORE].shape, TUPLE(ex_add(shape_last(fields[QUERY].shape),
                                                                shape_last(fields[VALUES].shape))));

@@ -140,8 +140,8 @@ void node_update(Node *node)
     node->operands.count = 0;
     EACH (argument, node->arguments)
         add_operand(node, argument);
-    /* The result's field goes last, so that a walk meets a node's main inputs before those of its epilogue.
-     */
+    /* The result's field goes last, so that a walk meets a node's main inputs before those of its
+     * epilogue. */
     for (int i = 1; i <= node->fields.count; i++) {
         Exprs loads = ex_find(node->fields.at[i % node->fields.count].element, LOAD);
         EACH (load, loads)
@@ -176,6 +176,12 @@ void place(Node *node)
         if (waiting.count)
             node = waiting.at[--waiting.count];
     }
+}
+
+void *constant_data(const Value *constant)
+{
+    assert(constant->node->op == OP_CONST);
+    return constant->node->attributes.data->data;
 }
 
 int result_position(const Value *value)

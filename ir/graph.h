@@ -214,6 +214,7 @@ void node_update(Node *node);
 
 void place(Node *node);
 
+void *constant_data(const Value *constant);
 int result_position(const Value *value); /* among its node's results */
 bool has_property(const Node *node, int property);
 bool has_epilogue(const Node *node); /* it computes, and its result is more than `acc` */

@@ -8,8 +8,8 @@
 
 #include "ir/expr.h"
 
-/* If `e` is stride * variable + rest, where neither depends on the variable, returns the stride; else NULL.
- */
+/* If `e` is stride * variable + rest, where neither depends on the variable, returns the stride; else
+ * NULL. */
 Expr *index_stride(Expr *e, Expr *variable);
 
 /* The same index, with digits that were split off by floordiv and mod put together again. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/index.h"
+#include "ir/products.h"
 #include "support/table.h"
 
 static Value *current(Value *value)
@@ -130,8 +131,7 @@ static void pass_on_flops(const Node *old, Nodes placed)
 {
     Node *heir = NULL;
     EACH (node, placed)
-        if (node->op == OP_MATMUL || node->op == OP_CONV || node->op == OP_ATTENTION ||
-            (node->op == OP_REDUCE && !heir))
+        if (is_product(node) || node->op == OP_ATTENTION || (node->op == OP_REDUCE && !heir))
             heir = node;
     if (heir && old->flops)
         heir->flops = heir->flops ? ex_add(heir->flops, old->flops) : old->flops;

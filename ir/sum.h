@@ -34,8 +34,8 @@ Factors term_factors(Term term);
 /* The greatest common divisor, with a positive coefficient. */
 Term term_gcd(Term a, Term b);
 
-/* Splits a sum into divisor * quotient + rest, where the rest has the terms that the divisor does not divide.
- */
+/* Splits a sum into divisor * quotient + rest, where the rest has the terms that the divisor does not
+ * divide. */
 typedef struct {
     Expr *quotient, *rest;
 } Split;

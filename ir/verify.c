@@ -5,13 +5,13 @@
  *   2. A node is placed and knows its region, a value its node, and a region the one around it.
  *   3. A node's operands are exactly what its fields, arguments and regions use from outside it.
  *   4. A node has the fields, attributes, arguments, regions, results and symbols that its operation needs,
- * with types and shapes that fit; a constant has as many bytes as its type and shape. See verify_node.c.
+ *      with types and shapes that fit; a constant has the bytes of its type and shape. See verify_node.c.
  *   5. A size is an INDEX made of constants and symbols alone. No tensor is of type INDEX.
  *   6. The variables in a field are its own axes, with the very same extents.
  *   7. `acc` is only in a result, a score or a weight, never in a map's, and is of the node's acc_type.
  *   8. A load has the type of its tensor, and an INDEX for each axis. Nothing is of the kernel language.
  *   9. Each param and result of the body has a port, which describes it. An input's axes are constants or
- * symbols. The states are the last inputs and outputs, in pairs.
+ *      symbols. The states are the last inputs and outputs, in pairs.
  *
  * Sizes that a run-time check ties together stay different expressions, so two sizes fail to fit only if they
  * provably differ. */

@@ -86,8 +86,8 @@ PyObject *count_named(PyObject *module, PyObject *arguments);
 void *take_memory(size_t bytes);
 void give_back_memory(void *data, size_t bytes);
 
-/* Rounded up by at most an eighth, so that an output which grows from run to run mostly fits the last block.
- */
+/* Rounded up by at most an eighth, so that an output which grows from run to run mostly fits the last
+ * block. */
 size_t capacity_for(size_t bytes);
 
 /* device_spare.c. These need no GIL. What is taken is fit for later work on `stream`. Giving back empties the

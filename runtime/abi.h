@@ -153,8 +153,8 @@ typedef struct {
     uint64_t flags; /* NNC_ABI_IS_* */
 } nnc_abi_descriptor;
 
-/* What the object file of `--emit obj` exports. The code lies as far from the descriptor as in an artifact.
- */
+/* What the object file of `--emit obj` exports. The code lies as far from the descriptor as in an
+ * artifact. */
 struct nnc_linked_model {
     const char *descriptor;
     const void *weights;
@@ -203,8 +203,8 @@ struct nnc_abi_call {
                       int64_t tasks, int64_t grain, int64_t scratch_bytes);
 
     /* Reports bad input; the first report of a run counts. The message's first two "{}" stand for the two
-     * details, and "{{" for "{". Called from the entry or from a launch of one task, so never concurrently.
-     */
+     * details, and "{{" for "{". Called from the entry or from a launch of one task, so never
+     * concurrently. */
     void (*fail)(nnc_abi_call *call, int64_t message, int64_t first, int64_t second);
 
     /* Applies an NNC_ABI_MATH_* function; unary ones ignore `y`. */

@@ -1,5 +1,5 @@
-/* The life of a context, and its workspace: the artifact's blocks, then a slice of scratch for each thread.
- */
+/* The life of a context, and its workspace: the artifact's blocks, then a slice of scratch for each
+ * thread. */
 #include "runtime/context.h"
 
 #include <inttypes.h>

@@ -188,8 +188,8 @@ NNC_API void nnc_pool_free(nnc_pool *pool);
 
 /* ---- Contexts ---- */
 
-/* Workspace, threads and state for running one model: one caller at a time. It stays usable after an error.
- */
+/* Workspace, threads and state for running one model: one caller at a time. It stays usable after an
+ * error. */
 typedef struct nnc_context nnc_context;
 
 #define NNC_WORKSPACE_ALIGNMENT 64

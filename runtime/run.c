@@ -108,8 +108,8 @@ static int64_t enqueue(nnc_abi_call *call, int64_t site, int64_t kernel, const i
     return !record(context, nnc_queue_launch(context->queue, site, kernel, arguments, blocks, scratch));
 }
 
-/* The code trusts what it fetches to have passed all checks so far, so even a value at hand may have to wait.
- */
+/* The code trusts what it fetches to have passed all checks so far, so even a value at hand may have to
+ * wait. */
 static const void *fetch(nnc_abi_call *call, const void *address, int64_t bytes)
 {
     nnc_context *context = context_of(call);

@@ -45,15 +45,15 @@ static bool succeeds(Action *body, void *argument)
     jmp_buf here;
     jmp_buf *const outer = session->handler;
     const char *const context = session->context;
-    if (setjmp(here)) {
-        session->handler = outer;
-        session->context = context;
-        return false;
+    volatile bool succeeded = false;
+    if (!setjmp(here)) {
+        session->handler = &here;
+        body(argument);
+        succeeded = true;
     }
-    session->handler = &here;
-    body(argument);
     session->handler = outer;
-    return true;
+    session->context = context;
+    return succeeded;
 }
 
 char *session_run(Action *body, void *argument)
@@ -136,6 +136,11 @@ void fail_again(const char *failure)
 {
     set_failure_context(NULL);
     fail("%s", failure);
+}
+
+const char *failure_context(void)
+{
+    return session->context;
 }
 
 const char *set_failure_context(const char *context)

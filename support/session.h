@@ -18,7 +18,8 @@ typedef void Action(void *argument);
 /* Runs `body` in a new session. Returns NULL, or the message of its failure, which the caller frees. */
 char *session_run(Action *body, void *argument);
 
-/* Runs `body` inside the current session. Returns NULL, or the message of its failure. */
+/* Runs `body` inside the current session. Returns NULL, or the message of its failure. Either way the context
+ * of failures is then what it was. */
 const char *attempt(Action *body, void *argument);
 
 /* The same in a session of its own, whose memory is given back at once. `body` may read this session's data
@@ -36,6 +37,7 @@ _Noreturn void fail_again(const char *failure);
 
 /* Sets what failures are about, such as a file or a node, or NULL for nothing. Returns the previous one. */
 const char *set_failure_context(const char *context);
+const char *failure_context(void);
 
 /* Calls `cleanup` when the session ends, however it ends; last registered, first called. */
 void defer(Action *cleanup, void *argument);

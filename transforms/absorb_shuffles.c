@@ -11,6 +11,7 @@
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/index.h"
+#include "ir/products.h"
 #include "ir/rewrite.h"
 #include "transforms/passes.h"
 #include "transforms/selection.h"
@@ -135,10 +136,11 @@ typedef struct {
 
 static Expr *look_up(Integers table, Expr *position)
 {
-    Blob *data = blob_new(sizeof(int32_t) * (size_t)table.count);
+    Value *stored = blank_constant(I32, TUPLE(ex_index(table.count)));
+    int32_t *entries = constant_data(stored);
     EACH (entry, table)
-        ((int32_t *)data->data)[entry_at] = (int32_t)entry;
-    return ex_cast(INDEX, ex_load(constant(I32, TUPLE(ex_index(table.count)), data), TUPLE(position)));
+        entries[entry_at] = (int32_t)entry;
+    return ex_cast(INDEX, ex_load(stored, TUPLE(position)));
 }
 
 static Expr *reorder_constant(Expr *load, const Reordering *how)
@@ -255,7 +257,7 @@ static Node *absorb(const Search *search, const Node *node)
         return NULL;
     Node *copy = node_copy(node);
     int last = x.shape.rank - 1;
-    bool grouped = node->op == OP_CONV && node->attributes.groups > 1;
+    bool grouped = groups_of(node) > 1;
     Integers order = stored_order(input), places = {0};
     if (!grouped && !reorder_field(search, &copy->fields.at[RIGHT], last - 1, order))
         return NULL;
@@ -279,7 +281,7 @@ static Value *follow_shuffles(Node *node, void *context)
 {
     Search *search = context;
     Selection *carried = has_property(node, COMPUTES) ? carry(search, node) : NULL;
-    bool multiplies = !carried && (node->op == OP_CONV || node->op == OP_MATMUL);
+    bool multiplies = !carried && is_product(node);
     Node *product = multiplies ? absorb(search, node) : NULL;
     if (carried)
         table_put(&search->selections, node->results.at[0], carried);

@@ -3,6 +3,7 @@
  * Quantized weights stay quantized. The map that dequantizes them is not computed, but written into the
  * fields that read it. */
 #include "ir/evaluate.h"
+#include "ir/products.h"
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "transforms/passes.h"
@@ -19,9 +20,8 @@ static double work(const Node *node)
     const Field *fields = node->fields.at;
     double results = likely_count(node->results.at[0]->shape), total = 0;
     switch (node->op) {
-    case OP_MATMUL: return results * likely_count(TUPLE(shape_last(fields[LEFT].shape)));
-    case OP_CONV:
-        return results * likely_count(shape_remove(fields[RIGHT].shape, fields[RIGHT].shape.rank - 1));
+    case OP_MATMUL:
+    case OP_CONV: return results * likely_count(depth_of(node));
     case OP_ATTENTION:
         return likely_count(fields[SCORE].shape) *
                likely_count(TUPLE(ex_add(shape_last(fields[QUERY].shape), shape_last(fields[VALUES].shape))));

@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/evaluate.h"
+#include "ir/products.h"
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "support/table.h"
@@ -21,22 +22,16 @@ typedef struct {
     bool continues; /* in a later map */
 } Affine;
 
-/* The number of leading axes of the weights' field that are not the weights' own. */
-static int batch_axes(const Node *product)
-{
-    return product->op == OP_MATMUL ? product->fields.at[RIGHT].shape.rank - 2 : 0;
-}
-
 static bool has_constant_weights(const Node *node)
 {
-    if ((node->op != OP_CONV && node->op != OP_MATMUL) || has_epilogue(node) || !is_float(acc_type(node)))
+    if (!is_product(node) || has_epilogue(node) || !is_float(acc_type(node)))
         return false;
     Field weights = node->fields.at[RIGHT];
     Expr *narrow = narrow_load(weights.element);
     if (narrow && is_integer(narrow->dtype))
         return false; /* they would no longer be quantized */
-    return ex_uses(weights.element, LOAD) && is_fixed(weights.element, batch_axes(node)) &&
-           static_count(shape_range(weights.shape, batch_axes(node), weights.shape.rank)) > 0;
+    return ex_uses(weights.element, LOAD) && is_fixed(weights.element, batch_rank_of(node)) &&
+           static_count(shape_range(weights.shape, batch_rank_of(node), weights.shape.rank)) > 0;
 }
 
 /* Extends `affine`, which describes the load x, to describe `e`. Returns whether it can. */
@@ -112,7 +107,7 @@ static Value *fold_chain(Node *node, void *chains)
     Expr *shift = affine->shift ? precompute(affine->shift, shape, shape.rank - 1) : NULL;
     if (!scale || (affine->shift && !shift))
         return NULL;
-    Expr *scaled = precompute(ex_mul(weights.element, scale), weights.shape, batch_axes(affine->product));
+    Expr *scaled = precompute(ex_mul(weights.element, scale), weights.shape, batch_rank_of(affine->product));
     if (!scaled)
         return NULL;
     cursor()->origin = affine->origin;

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "ir/build.h"
+#include "ir/products.h"
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "support/table.h"
@@ -243,7 +244,7 @@ static bool is_factor(const Node *node, int field)
 {
     if (node->op == OP_ATTENTION)
         return field == QUERY || field == VALUES;
-    return (node->op == OP_MATMUL || node->op == OP_CONV) && field != RESULT;
+    return is_product(node) && field != RESULT;
 }
 
 /* As bits, the variables of the field's last two axes. */
@@ -294,8 +295,8 @@ static bool is_cheap_to_repeat(const Inlining *in, const Node *producer)
     double cost = ex_cost(producer->fields.at[RESULT].element);
     if (is_used_once(in->operand))
         return cost * (repeats(in) * fields_reading(in->consumer, in->operand) - 1) <= ROUND_TRIP;
-    /* The map may have to stay for its other users, so reading its inputs must be no worse than reading it.
-     */
+    /* The map may have to stay for its other users, so reading its inputs must be no worse than reading
+     * it. */
     double inputs = 0;
     EACH (input, producer->operands)
         inputs += likely_count(input->shape);

@@ -91,8 +91,8 @@ static void add_factor(Node *attention, Expr *product, int side)
     node_add_field(attention, shape, field_at(factor, shape_join(batch, shape_range(variables, to, to + 2))));
 }
 
-/* The element as a strided load times a constant, where maps that nothing else needs make it that; or NULL.
- */
+/* The element as a strided load times a constant, where maps that nothing else needs make it that; or
+ * NULL. */
 static Expr *as_scaled_load(Expr *e, const Region *region)
 {
     for (int i = 0;

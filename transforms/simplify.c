@@ -30,8 +30,7 @@ static Expr *constant_element(Expr *load, const Value *constant)
     Expr *position = is_uniform(constant) ? ex_index(0) : flatten(load_index(load), load->tensor->shape);
     if (!is_constant(position) || position->low < 0 || position->low >= count)
         return load;
-    return ex_constant(load->dtype,
-                       scalar_read(load->dtype, constant->node->attributes.data->data, position->low));
+    return ex_constant(load->dtype, scalar_read(load->dtype, constant_data(constant), position->low));
 }
 
 static bool is_cheap_formula(Expr *e)

@@ -1,11 +1,11 @@
 /* A language model's output matrix is often its embedding table, transposed. Exporters and `fold` leave a
- * copy of it. Here the matmul is pointed at the table, so that later steps can tell that they are one tensor.
- */
+ * copy of it. Here the matmul is pointed at the table, so that later steps can tell that they are one
+ * tensor. */
 #include <string.h>
 
 #include "ir/rewrite.h"
-#include "transforms/lossy/magnitudes.h"
 #include "transforms/passes.h"
+#include "transforms/views.h"
 #include "transforms/walk.h"
 
 enum { TILE = 32 };
@@ -18,7 +18,7 @@ typedef struct {
 /* Of a matrix's first row or column, and of its size. */
 static uint64_t key_of(const Value *matrix, int axis)
 {
-    const char *data = matrix->node->attributes.data->data;
+    const char *data = constant_data(matrix);
     int64_t size = dtype_bytes(matrix->dtype), step = axis ? size : size * matrix->shape.at[1]->low;
     uint64_t hash = (uint64_t)static_count(matrix->shape);
     for (int64_t i = 0; i < matrix->shape.at[axis]->low; i++)
@@ -31,7 +31,7 @@ static bool is_transpose(const void *first, const void *second)
     const Value *a = first, *b = second;
     if (a->dtype != b->dtype || !same_shape(a->shape, TUPLE(b->shape.at[1], b->shape.at[0])))
         return false;
-    const char *x = a->node->attributes.data->data, *y = b->node->attributes.data->data;
+    const char *x = constant_data(a), *y = constant_data(b);
     int64_t rows = a->shape.at[0]->low, columns = a->shape.at[1]->low, size = dtype_bytes(a->dtype);
     for (int64_t top = 0; top < rows; top += TILE)
         for (int64_t j = 0; j < columns; j++)

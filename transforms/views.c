@@ -22,6 +22,13 @@ bool is_view(const Node *node)
     return node->op == OP_MAP && is_plain_load(node->fields.at[RESULT].element);
 }
 
+bool is_lookup(const Expr *load)
+{
+    enum { LEAST_EMBEDDING_WIDTH = 16 };
+    return load->tensor->node->op == OP_CONST && load->count == 2 && ex_uses(load->args[0], LOAD) &&
+           !ex_uses(load->args[1], LOAD) && load->tensor->shape.at[1]->low >= LEAST_EMBEDDING_WIDTH;
+}
+
 bool is_widened_load(const Expr *e)
 {
     return e->op == CAST && e->args[0]->op == LOAD && is_half(e->args[0]->dtype);

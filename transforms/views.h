@@ -8,6 +8,9 @@
 bool is_plain_load(Expr *e); /* its index loads nothing, and is cheap */
 bool is_view(const Node *node);
 
+/* Whether the load takes rows that data chooses from a constant, as an embedding does. */
+bool is_lookup(const Expr *load);
+
 /* Whether `e` is f32 of a load of F16 or BF16, which is all that a product of those types reads. */
 bool is_widened_load(const Expr *e);
 

@@ -1,5 +1,5 @@
-/* What every trial is measured against: the model as it was given, its inputs, its samples and its profile.
- */
+/* What every trial is measured against: the model as it was given, its inputs, its samples and its
+ * profile. */
 #include <math.h>
 #include <string.h>
 

@@ -184,7 +184,6 @@ Trial run_trial(const Study *study, Idea idea)
     silence_notes(true);
     work.trial.failure = attempt(measure, &work);
     silence_notes(was_silent);
-    set_failure_context(NULL);
     if (!work.trial.failure)
         judge(&work);
     tidy(&work);

@@ -1,6 +1,6 @@
 /* The cache: a folder with a subfolder for each kind of entry, and a file for each entry, named by its key.
- * An entry is replaced in one step, so processes need no locks. Its time of change is that of its last use.
- */
+ * An entry is replaced in one step, so processes need no locks. Its time of change is that of its last
+ * use. */
 #ifndef NNC_CLI_CACHE_H
 #define NNC_CLI_CACHE_H
 

@@ -97,7 +97,7 @@ static Arrays read_archive(const Blob *file, Blob *mapped)
 {
     size_t offset = 0;
     Zip *zip = open_zip(file->data, file->size, ZIP_RDONLY);
-    const char *outer = set_failure_context(NULL);
+    const char *outer = failure_context();
     Arrays arrays = {0};
     for (zip_int64_t i = 0; i < zip_get_num_entries(zip->archive, 0); i++) {
         zip_stat_t entry;

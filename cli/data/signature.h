@@ -1,5 +1,5 @@
-/* What a model takes. It is plain data, so that inputs can be read and checked before anything is compiled.
- */
+/* What a model takes. It is plain data, so that inputs can be read and checked before anything is
+ * compiled. */
 #ifndef NNC_CLI_SIGNATURE_H
 #define NNC_CLI_SIGNATURE_H
 

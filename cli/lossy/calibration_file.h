@@ -1,5 +1,5 @@
-/* Calibration tables as files. docs/quantization.md defines the format, which every later release must read.
- */
+/* Calibration tables as files. docs/quantization.md defines the format, which every later release must
+ * read. */
 #ifndef NNC_CLI_LOSSY_CALIBRATION_FILE_H
 #define NNC_CLI_LOSSY_CALIBRATION_FILE_H
 

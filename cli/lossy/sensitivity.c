@@ -14,8 +14,8 @@
 #include "ir/rewrite.h"
 #include "support/text.h"
 #include "transforms/lossy/layers.h"
-#include "transforms/lossy/magnitudes.h"
 #include "transforms/lossy/weights/balance.h"
+#include "transforms/views.h"
 #include "transforms/walk.h"
 
 #define TWIN "(float twin)"

@@ -29,8 +29,8 @@ const char *speedup_text(const json_t *object);
 /* Adds `iterations`, and `latency_ms` with mean, std, min, max, p50, p95 and p99. */
 void describe_latency(json_t *object, Samples times);
 
-/* Adds `histogram`: the `counts` of equal bins from `low_ms` to `high_ms`, and how many times were `above`.
- */
+/* Adds `histogram`: the `counts` of equal bins from `low_ms` to `high_ms`, and how many times were
+ * `above`. */
 void describe_histogram(json_t *object, Samples times);
 
 /* By what share the median may be off. Neighbouring runs meet the same disturbances, so it goes by the

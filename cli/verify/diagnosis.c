@@ -112,7 +112,6 @@ static void try_step(Action *step, Diagnosis *diagnosis)
     if (inquiry->source)
         failure = inquiry->values.count ? NULL : attempt(list_values, diagnosis);
     failure = failure ? failure : attempt(step, diagnosis);
-    set_failure_context(NULL);
     if (failure)
         add_members(diagnosis->result, "{s:s}", "undiagnosed", valid_utf8(failure));
 }

@@ -1,6 +1,6 @@
 /* What a size is in a state that has not started, when no ordinary input gives it. If the model checks that
- * it equals an input's size, it is that. If a run makes it larger than 0, it is 0. Otherwise nothing tells.
- */
+ * it equals an input's size, it is that. If a run makes it larger than 0, it is 0. Otherwise nothing
+ * tells. */
 #include "codegen/artifact/parts.h"
 #include "runtime/abi.h"
 

@@ -161,8 +161,8 @@ static int wide_lanes(Expr *length, int lanes)
     return width;
 }
 
-/* Multiplies a row of scratch with a field's matrix. Vectors run along whichever axis of that is contiguous.
- */
+/* Multiplies a row of scratch with a field's matrix. Vectors run along whichever axis of that is
+ * contiguous. */
 static void write_row_product(const Attention *a, Value *row, int field, Value *result)
 {
     Kernel *k = a->k;

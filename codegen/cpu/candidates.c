@@ -9,7 +9,7 @@ static bool changes_algorithm(const Candidate *candidate, const Node *node, cons
            size != winograd_size(node, &target->cpu, share_of_work(node));
 }
 
-static bool is_product(const Node *node, const Cpu *cpu)
+static bool is_tiled(const Node *node, const Cpu *cpu)
 {
     bool multiplies = node->op == OP_MATMUL || node->op == OP_ATTENTION ||
                       (node->op == OP_CONV && !is_depthwise(node, cpu));
@@ -19,7 +19,7 @@ static bool is_product(const Node *node, const Cpu *cpu)
 bool candidate_applies(int candidate, const Node *node, const CpuTarget *target)
 {
     const Candidate *row = &candidate_table[candidate];
-    return target->tuned && !is_for_cuda(candidate) && is_product(node, &target->cpu) &&
+    return target->tuned && !is_for_cuda(candidate) && is_tiled(node, &target->cpu) &&
            (!row->winograd || changes_algorithm(row, node, target));
 }
 

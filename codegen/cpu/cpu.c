@@ -84,8 +84,7 @@ static const InstructionSet sets[] = {
       {{6, 2}, {4, 3}, {8, 1}}}},
     {"neon",
      "generic cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a78 cortex-x1 "
-     "neoverse-n1 "
-     "neoverse-n2 neoverse-v1 neoverse-v2 ampere1",
+     "neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 ampere1",
      {NULL,
       ARM,
       "generic",

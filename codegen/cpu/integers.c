@@ -94,7 +94,7 @@ static void add_step_fields(Node *node, Value *packed, int lanes, bool as_masks)
 {
     int axis;
     Shape depth = word_depth(node, &axis);
-    BytePanels weights = {packed->node->attributes.data->data, 0, static_count(depth), lanes};
+    BytePanels weights = {constant_data(packed), 0, static_count(depth), lanes};
     weights.panels = static_count(packed->shape) / (weights.words * lanes * WORD_BYTES);
     int step = words_per_step(weights, depth.at[axis]->low);
     node_add_field(node, NO_AXES, ex_index(step));

@@ -29,8 +29,8 @@ Expr *code_shift(Expr *channel, int bits);
 /* Beyond this it is quicker to decode the weights once. */
 enum { STREAMED_ROWS = 3 };
 
-/* Adds what that needs to the copy, if it can be done. It is quicker if the rows may be rounded to 16 bits.
- */
+/* Adds what that needs to the copy, if it can be done. It is quicker if the rows may be rounded to 16
+ * bits. */
 void prepare_to_stream(Node *matmul, CodedWeights weights, bool may_round);
 
 bool is_streamed(const Node *prepared);

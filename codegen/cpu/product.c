@@ -52,8 +52,8 @@ static Schedule begin_schedule(const char *name, const Node *node, const Cpu *cp
     return s;
 }
 
-/* Makes tasks of the batch and of `grid`, each of about `tiles` tiles. Returns the task's index in the grid.
- */
+/* Makes tasks of the batch and of `grid`, each of about `tiles` tiles. Returns the task's index in the
+ * grid. */
 static Index make_tasks(Schedule *s, Shape grid, Expr *tiles)
 {
     Expr *cost = ex_times(ex_mul(ex_plus(s->depth, 8), tiles), (int64_t)s->shape.rows * s->shape.vectors);

@@ -31,7 +31,7 @@ static Expr *decoder_of(const Matrix *m)
 
 static bool describe_matrix(const Node *node, const Cpu *cpu, Matrix *m)
 {
-    if (node->op != OP_MATMUL && node->op != OP_CONV)
+    if (!is_product(node))
         return false;
     Field right = node->fields.at[RIGHT];
     Shape batch = shape_range(right.shape, 0, node->op == OP_MATMUL ? right.shape.rank - 2 : 0);

@@ -73,8 +73,8 @@ static void take_out_excess(Kernel *k, const Stage *stage, Expr *panel, const Cp
     }
 }
 
-/* The last axis is written out eight at a time, so that the shifts that unpack narrow weights are constants.
- */
+/* The last axis is written out eight at a time, so that the shifts that unpack narrow weights are
+ * constants. */
 void fill_stage(Kernel *k, const Stage *stage, Expr *panel, const Cpu *cpu)
 {
     enum { UNROLL = 8 };

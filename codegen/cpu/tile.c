@@ -258,8 +258,8 @@ static void write_sum(const Tile *tile, Lookahead lookahead)
     end_nest(tile->k, loops);
 }
 
-/* All values come before any store: the result may overwrite an operand of the epilogue, and rows may repeat.
- */
+/* All values come before any store: the result may overwrite an operand of the epilogue, and rows may
+ * repeat. */
 static void store_vector(const Tile *tile, int vector)
 {
     const Product *product = tile->product;

@@ -2,8 +2,8 @@
  *
  * A tile keeps a few rows by a few vectors of a product in registers. Each step of the sum broadcasts one
  * element of A for each row and loads one vector of B for each vector of columns. The operands are
- * expressions, so the tile neither knows nor cares whether a row is a pixel, or a step is a tap of a window.
- */
+ * expressions, so the tile neither knows nor cares whether a row is a pixel, or a step is a tap of a
+ * window. */
 #ifndef NNC_CODEGEN_CPU_TILE_H
 #define NNC_CODEGEN_CPU_TILE_H
 
@@ -55,8 +55,8 @@ TileShape choose_tile(const Cpu *cpu, Expr *columns);
 /* Of the panels that constant weights with this many columns are packed in. */
 int panel_width(const Cpu *cpu, Expr *columns);
 
-/* Rows are cut into tiles of two heights that differ by one, so that no tile is much too low to be efficient.
- */
+/* Rows are cut into tiles of two heights that differ by one, so that no tile is much too low to be
+ * efficient. */
 typedef struct {
     Expr *rows, *tiles;
     Expr *tall_tiles; /* these come first */
@@ -73,8 +73,8 @@ typedef struct {
     int count;
 } Rows;
 
-/* For `variant` 0 and 1 in turn: opens a block that runs if the tile has that height, unless it never does.
- */
+/* For `variant` 0 and 1 in turn: opens a block that runs if the tile has that height, unless it never
+ * does. */
 bool begin_rows(Kernel *k, RowSplit split, Expr *tile, int variant, Rows *rows);
 
 typedef struct {

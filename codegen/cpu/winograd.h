@@ -1,7 +1,7 @@
 /* 3x3 convolution by Winograd's algorithm. The result is cut into square patches. The input of each patch is
  * transformed to the points; at each point the register tile sums over the channels; and the sums are
- * transformed back. With dilation, a patch's pixels are that far apart, and neighbouring patches interleave.
- */
+ * transformed back. With dilation, a patch's pixels are that far apart, and neighbouring patches
+ * interleave. */
 #ifndef NNC_CODEGEN_CPU_WINOGRAD_H
 #define NNC_CODEGEN_CPU_WINOGRAD_H
 

@@ -143,8 +143,8 @@ static void store_row(Kernel *k, const Winograd *w, Index patch, Index at, Expr 
     end(k);
 }
 
-/* Transforms one vector of a patch's sums down the columns in place, and then along the rows into the result.
- */
+/* Transforms one vector of a patch's sums down the columns in place, and then along the rows into the
+ * result. */
 static void write_patch(const Winograd *w, const PatchBlock *block, Expr *number, Index patch, Expr *column)
 {
     Kernel *k = block->k;

@@ -12,7 +12,7 @@ static Value *packed(const Value *tensor, int bits)
     int64_t length = (count + per_word - 1) / per_word;
     Blob *data = blob_new((size_t)length * sizeof(uint32_t));
     uint32_t *words = data->data, mask = (1U << bits) - 1;
-    const uint8_t *elements = tensor->node->attributes.data->data;
+    const uint8_t *elements = constant_data(tensor);
     for (int64_t i = 0; i < count; i++)
         words[i * bits / WORD_BITS] |= (elements[i] & mask) << i * bits % WORD_BITS;
     return constant(U32, TUPLE(ex_index(length)), data);

@@ -53,8 +53,8 @@ static void *open_nvrtc(void)
         library = open_in("/usr/local/cuda/lib64/");
     if (!library)
         fail("--target cuda needs NVIDIA's NVRTC library, version 12 or 13, and %s. Install the CUDA "
-             "toolkit, or "
-             "`pip install nvidia-cuda-nvrtc` and set NNC_NVRTC to the path of its libnvrtc.so.13",
+             "toolkit, or `pip install nvidia-cuda-nvrtc` and set NNC_NVRTC to the path of its "
+             "libnvrtc.so.13",
              named ? format("NNC_NVRTC names none (%s)", printable(dlerror())) : "none was found");
     return library;
 }

@@ -175,6 +175,11 @@ static Code converted(const char *type, Code code)
     return atom(format("%s(%s)", type, code.text));
 }
 
+static Code prefix(Printer *p, const Expr *e, const char *sign)
+{
+    return atom(format("%s%s", sign, operand(p, e->args[0], ATOM)));
+}
+
 static Code infix(Printer *p, const Expr *e, const char *sign, Binding binding)
 {
     bool widens = e->dtype == INDEX && !is_narrow(e) && is_narrow(e->args[0]) && is_narrow(e->args[1]);
@@ -246,7 +251,7 @@ static Code print_integer_operation(Printer *p, const Expr *e, const char *type)
     case AND: return logical ? infix(p, e, "&&", BOTH) : converted(type, infix(p, e, "&", COMPARISON));
     case OR: return logical ? infix(p, e, "||", EITHER) : converted(type, infix(p, e, "|", COMPARISON));
     case XOR: return logical ? infix(p, e, "!=", COMPARISON) : converted(type, infix(p, e, "^", COMPARISON));
-    case NOT: return atom(format(logical ? "%.0s!%s" : "%s(~%s)", type, operand(p, e->args[0], ATOM)));
+    case NOT: return logical ? prefix(p, e, "!") : converted(type, prefix(p, e, "~"));
     case MIN: return call(p, format("minimum<%s>", type), e);
     case MAX: return call(p, format("maximum<%s>", type), e);
     case SHL: return call(p, format("shift_left<%s>", type), e);
@@ -292,7 +297,7 @@ static Code print_choice(Printer *p, Expr *e)
     const char *name = remember(p, e);
     print_line(p, "%s %s;", type_of_expr(e), name);
     for (int i = 0; i < 2; i++) {
-        print_line(p, i ? "} else {%.0s" : "if (%s) {", condition);
+        print_line(p, "%s", i ? "} else {" : format("if (%s) {", condition));
         text_print(p->out, "%s", text_string(&lines[i]));
         print_line(p, "    %s = %s;", name, sides[i]);
     }

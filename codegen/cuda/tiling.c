@@ -139,8 +139,8 @@ void choose_tilings(const Node *node, const CudaTarget *target, Tiling *tilings)
 bool cuda_candidate_applies(int candidate, const Node *node, const CudaTarget *target)
 {
     BlockTile tile = candidate_table[candidate].block;
-    bool is_product = node->op == OP_MATMUL || (node->op == OP_CONV && !suits_cuda_depthwise(node));
-    return target->tuned && is_for_cuda(candidate) && is_product &&
+    bool is_tiled = node->op == OP_MATMUL || (node->op == OP_CONV && !suits_cuda_depthwise(node));
+    return target->tuned && is_for_cuda(candidate) && is_tiled &&
            (suits_tuned_kernel(node) || is_integer_product(node)) &&
            results_bytes(tile.rows, tile.columns) < target->shared_bytes;
 }

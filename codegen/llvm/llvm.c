@@ -16,8 +16,8 @@
 
 #define ENTRY "nnc_entry"
 
-/* Kernels arrive vectorised and unrolled, so little is left for LLVM but hoisting and instruction selection.
- */
+/* Kernels arrive vectorised and unrolled, so little is left for LLVM but hoisting and instruction
+ * selection. */
 #define PASSES                                                                                               \
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse)"
 

@@ -1,5 +1,5 @@
-/* Reads and writes in LLVM IR. The position's stride across the lanes, and the mask, decide the instruction.
- */
+/* Reads and writes in LLVM IR. The position's stride across the lanes, and the mask, decide the
+ * instruction. */
 #include <assert.h>
 #include <llvm/Config/llvm-config.h>
 
@@ -111,8 +111,8 @@ static LLVMValueRef load(Emitter *em, const Expr *read, Expr *position, int lane
                    LLVMBuildLoad2(em->b, memory_type(em, read, lanes), emit_address(em, read, position), ""));
 }
 
-/* Where the lanes lie, if that is a fixed distance from the first, as in a stride or a shuffle of channels.
- */
+/* Where the lanes lie, if that is a fixed distance from the first, as in a stride or a shuffle of
+ * channels. */
 typedef struct {
     Expr *first;
     int64_t offsets[MAX_LANES], highest;

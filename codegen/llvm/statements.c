@@ -89,8 +89,8 @@ static void emit_set(Emitter *em, Expr *target, Expr *source)
     }
     if (target->op == LOCAL && target->dtype == INDEX && target->lanes == 1 && ex_uses(source, MIN))
         value = opaque(em, value); /* else strength reduction repeats the clamp at each use in a loop */
-    /* Idle lanes of a local that is being updated keep their values. In other locals nothing will read them.
-     */
+    /* Idle lanes of a local that is being updated keep their values. In other locals nothing will read
+     * them. */
     if (target->lanes > 1 && em->mask.count && target->lanes == source->lanes && depends_on(source, target)) {
         LLVMValueRef bits = mask_bits(em, target->lanes);
         value = LLVMBuildSelect(em->b, bits, value, emit_expr(em, target), "");

@@ -49,8 +49,8 @@ static Value *bias_for(const Import *in, const Value *scores)
                                : bias;
 }
 
-/* A query that sees no key gets zeros, as in ONNX Runtime. NaN would spread from padding to the real tokens.
- */
+/* A query that sees no key gets zeros, as in ONNX Runtime. NaN would spread from padding to the real
+ * tokens. */
 static Value *zero_if_blind(const Import *in, Value *rows, Value *bias)
 {
     if (!has_input(in, MASK) && !has_input(in, KEY_COUNTS))

@@ -40,14 +40,11 @@ static Branch try_branch(const Import *in, const char *name, Expr *condition)
     Model *model = in->scope->model;
     Cursor outside = *cursor();
     int loops = model->iterations.count;
-    const char *context = set_failure_context(NULL);
-    set_failure_context(context);
     branch.failure = attempt(build_branch, &branch);
     *cursor() = outside;
     model->iterations.count = loops;
     if (branch.failure && model->source.decoding) /* a damaged file is refused at once */
         fail_again(branch.failure);
-    set_failure_context(context);
     return branch;
 }
 

@@ -99,8 +99,7 @@ static Value *range(Import *in)
 
 static Value *identity(Import *in)
 {
-    if (!has_input(in, 0))
-        fail("input 0 is missing");
+    need_input(in, 0);
     in->outputs.at[0] = in->inputs.at[0];
     return NULL;
 }

@@ -88,7 +88,7 @@ static Value *pick_greedily(const Import *in, Value *boxes, Value *candidates, E
 /* Rows of image, class and box, from a table [images, classes, most] in which -1 marks the unused places. */
 static Value *list_picks(Value *picks)
 {
-    Value *all = reshape(picks, TUPLE(element_count(picks->shape)));
+    Value *all = flat(picks);
     Value *used = true_positions(binary(LE, scalar_like(all, 0), all));
     Shape shape = TUPLE(used->shape.at[0], ex_index(3));
     Index at = index_over(shape);
@@ -223,7 +223,7 @@ static Expr *nearest_index(Expr *x)
 
 static Value *pool_region(const Import *in, Value *x, Value *regions, Expr *region, Expr *image)
 {
-    Shape bins = checked_sizes(attr_or_input_integers(in, "pooled_shape", 2)), taps = {2};
+    Shape bins = checked_sizes(attr_integers(in, "pooled_shape")), taps = {2};
     if (bins.rank != 2 || static_count(bins) == 0)
         fail("pooled_shape must have two positive sizes");
     Shape shape = shape_insert(bins, 0, x->shape.at[1]);

@@ -79,7 +79,7 @@ static Projections cut_by_hidden_sizes(const Import *in, Value *x)
     Expr *third = ex_floordiv(shape_last(x->shape), ex_index(3));
     if (!has_attr(in, "qkv_hidden_sizes"))
         return cut(x, last, third, third, third);
-    Shape sizes = checked_sizes(attr_or_input_integers(in, "qkv_hidden_sizes", ANY_NUMBER));
+    Shape sizes = checked_sizes(attr_integers(in, "qkv_hidden_sizes"));
     if (sizes.rank != 3)
         fail("attribute 'qkv_hidden_sizes' must have 3 values");
     return cut(x, last, sizes.at[0], sizes.at[1], sizes.at[2]);
@@ -99,8 +99,8 @@ static Value *stacked(Value *k, Value *v)
         VALUES_OF(reshape(k, shape_insert(k->shape, 0, one)), reshape(v, shape_insert(v->shape, 0, one))), 0);
 }
 
-/* Over the three projections side by side. The integers number inputs; the result's type is that of `like`.
- */
+/* Over the three projections side by side. The integers number inputs; the result's type is that of
+ * `like`. */
 static Value *self_attention(Import *in, Value *projected, int mask, int cache, int bias, int like)
 {
     refuse_attr(in, "do_rotary");

@@ -2,12 +2,6 @@
 #include "frontend/integers.h"
 #include "frontend/ports.h"
 
-/* Checks the indices once each, rather than once for each element that they fetch. */
-static Expr *position_at(Value *indices, Index at, Expr *size)
-{
-    return ex_at(checked_position(indices->shape, field_of(indices).element, size), at);
-}
-
 static Value *gather(Import *in)
 {
     Value *data = input(in, 0), *indices = input(in, 1);
@@ -15,7 +9,9 @@ static Value *gather(Import *in)
     Shape front = shape_join(shape_range(data->shape, 0, axis), indices->shape);
     Shape shape = shape_join(front, shape_range(data->shape, axis + 1, rank));
     Index at = index_over(shape);
-    Expr *position = position_at(indices, shape_range(at, axis, end), data->shape.at[axis]);
+    /* The indices are checked once each, rather than once for each element that they fetch. */
+    Expr *position = checked_position(indices->shape, field_of(indices).element, data->shape.at[axis]);
+    position = ex_at(position, shape_range(at, axis, end));
     limit_indices(in, indices, data->shape.at[axis]);
     Index from = shape_join(shape_append(shape_range(at, 0, axis), position), shape_range(at, end, at.rank));
     return map(shape, ex_load(data, from));
@@ -24,17 +20,10 @@ static Value *gather(Import *in)
 static Value *gather_elements(Import *in)
 {
     Value *data = input(in, 0), *indices = input(in, 1);
-    int rank = data->shape.rank, axis = attr_axis(in, "axis", 0, rank);
-    need_rank(indices, rank, rank, "the indices");
-    for (int other = 0; other < rank; other++)
-        if (other != axis)
-            require(ex_le(indices->shape.at[other], data->shape.at[other]),
-                    "the indices have a size of {} where the data has only {}", indices->shape.at[other],
-                    data->shape.at[other]);
-    Index at = index_over(indices->shape);
-    Expr *position = position_at(indices, at, data->shape.at[axis]);
+    int axis = attr_axis(in, "axis", 0, data->shape.rank);
+    Index from = checked_elements(indices, data->shape, axis);
     limit_indices(in, indices, data->shape.at[axis]);
-    return map(indices->shape, ex_load(data, shape_with(at, axis, position)));
+    return map(indices->shape, ex_load(data, from));
 }
 
 /* The last axis of the indices holds the coordinates of a slice, after the `batch_dims` shared axes. */

@@ -44,7 +44,7 @@ static Value *gemm(Import *in)
 
 static Value *convolution(Import *in)
 {
-    return convolve(in, input(in, 0), input(in, 1), has_input(in, 2) ? input(in, 2) : NULL);
+    return convolve(in, input(in, 0), input(in, 1), optional_input(in, 2));
 }
 
 const Operator linear_operators[] = {

@@ -1,7 +1,7 @@
 /* Normalisations and softmax. Statistics have at least single precision, whatever `stash_type` asks. */
 #include "frontend/import.h"
 
-enum { ONE_AXIS_SOFTMAX_OPSET = 13, CHANNEL_SCALE_OPSET = 21 };
+enum { ONE_AXIS_SOFTMAX_OPSET = 13, TRAINING_MODE_OPSET = 14, CHANNEL_SCALE_OPSET = 21 };
 
 static double epsilon(const Import *in)
 {
@@ -38,8 +38,8 @@ static void update_statistic(Import *in, int k, Value *of_batch)
 /* Old opsets ask for training by having more outputs. */
 static bool is_training(const Import *in)
 {
-    return attr_int(in, "training_mode", 0) ||
-           (in->opset < 14 && in->outputs.count > 1 && *in->node->outputs[1] && !attr_int(in, "is_test", 0));
+    return attr_int(in, "training_mode", 0) || (in->opset < TRAINING_MODE_OPSET && in->outputs.count > 1 &&
+                                                *in->node->outputs[1] && !attr_int(in, "is_test", 0));
 }
 
 static Value *batch_normalization(Import *in)

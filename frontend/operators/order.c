@@ -27,11 +27,6 @@ static Value *take(Value *x, int axis, Value *positions)
     return map(shape, ex_load(x, shape_with(at, axis, load_position(positions, TUPLE(at.at[axis])))));
 }
 
-static Value *flat(Value *x)
-{
-    return reshape(x, TUPLE(element_count(x->shape)));
-}
-
 static Value *top_k(Import *in)
 {
     Value *x = input(in, 0);

@@ -1,5 +1,5 @@
-/* ONNX Runtime's operators on quantized tensors. Each dequantizes, applies a standard operator and quantizes.
- */
+/* ONNX Runtime's operators on quantized tensors. Each dequantizes, applies a standard operator and
+ * quantizes. */
 #include <string.h>
 
 #include "frontend/import.h"
@@ -7,8 +7,8 @@
 /* An operand takes three inputs: its values, its scale and its zero point. */
 enum { OPERAND_INPUTS = 3, ONE_AXIS_SOFTMAX_OPSET = 13 };
 
-/* A conversion of x by the scale in input k and the zero point after it, which is by default a 0 of `dtype`.
- */
+/* A conversion of x by the scale in input k and the zero point after it, which is by default a 0 of
+ * `dtype`. */
 static Value *converted(const Import *in, const char *type, Value *x, int k, DType dtype)
 {
     Value *scale = scalar(input_scalar(in, k));

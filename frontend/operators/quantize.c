@@ -223,8 +223,8 @@ static Value *dynamic_quantize_matmul(Import *in)
     return real_sums(in, centred_product(in, centred(a.bytes, a.zero), 1, 3), a.scale, 2, 4);
 }
 
-/* The bias is in the units of the sums, so alpha scales it too. Without an output scale the result is real.
- */
+/* The bias is in the units of the sums, so alpha scales it too. Without an output scale the result is
+ * real. */
 static Value *qgemm(Import *in)
 {
     enum { C = B_ZERO + 1, OUT_SCALE, OUT_ZERO };
@@ -258,8 +258,8 @@ static Value *unpacked(Value *bytes, int bits, Shape shape, Expr *padded)
     return map(shape, ex_cast(bits == 2 ? U2 : bits == 4 ? U4 : U8, ex_binary(SHR, byte, shift)));
 }
 
-/* Floats times a transposed matrix that is quantized in blocks. `accuracy_level` only permits less accuracy.
- */
+/* Floats times a transposed matrix that is quantized in blocks. `accuracy_level` only permits less
+ * accuracy. */
 static Value *matmul_nbits(Import *in)
 {
     enum { X, WEIGHTS, SCALES, ZEROS, GROUPS, ADDEND };

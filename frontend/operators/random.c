@@ -85,7 +85,7 @@ static Value *draw(const Import *in, Distribution *distribution)
 {
     need_attr(in, "shape");
     DType dtype = attr_dtype(in, "dtype", F32);
-    return distribution(in, checked_sizes(attr_or_input_integers(in, "shape", 0)), dtype);
+    return distribution(in, checked_sizes(attr_integers(in, "shape")), dtype);
 }
 
 static Value *draw_like(const Import *in, Distribution *distribution)

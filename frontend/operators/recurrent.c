@@ -7,9 +7,10 @@
 #include "support/text.h"
 
 enum { DATA, WEIGHTS, RECURRENCE, BIAS, LENGTHS, INITIAL_STATES, PEEPHOLES = INITIAL_STATES + 2 };
-enum {
-    GRIDS = PEEPHOLES + 1
-}; /* if quantized: the scale and zero point of the weights, then of the recurrence */
+
+/* If quantized: the scale and zero point of the weights, then of the recurrence. */
+enum { GRIDS = PEEPHOLES + 1 };
+
 enum { MOST_ACTIVATIONS = 3 };
 
 typedef enum { FORWARD, REVERSE, BIDIRECTIONAL } Directions;

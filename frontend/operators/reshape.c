@@ -133,7 +133,7 @@ static Value *permute(Import *in)
 {
     Value *x = input(in, 0);
     int rank = x->shape.rank, order[MAX_RANK];
-    Exprs given = checked_axes(attr_or_input_integers(in, "perm", 1), rank);
+    Exprs given = checked_axes(attr_integers(in, "perm"), rank);
     if (given.count && given.count != rank)
         fail("attribute 'perm' has %d axes, but the rank is %d", given.count, rank);
     for (int axis = 0; axis < rank; axis++)

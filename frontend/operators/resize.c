@@ -1,7 +1,6 @@
 /* Resize and Upsample. Every filter is separable, so axes are resized one at a time, each through small
  * tables of positions and weights. Coordinates have single precision, which decides ties as other runtimes
- * do.
- */
+ * do. */
 #include <math.h>
 #include <string.h>
 
@@ -98,8 +97,8 @@ static bool repeats(const Method *how, const Stretch *s)
     return is_whole(s->scale) && ((floors && from_edge) || (rounds && from_centre));
 }
 
-/* This and filtered_element give the element at index_over(shape), where shape is x's with the axis resized.
- */
+/* This and filtered_element give the element at index_over(shape), where shape is x's with the axis
+ * resized. */
 
 static Expr *nearest_element(const Method *how, const Stretch *s, Value *x, int axis)
 {

@@ -10,17 +10,9 @@ static ScalarOp reduction(const Import *in, DType dtype)
 
 static Value *scatter_elements(Import *in)
 {
-    Value *data = input(in, 0), *indices = input(in, 1), *updates = input(in, 2);
-    int rank = data->shape.rank, axis = attr_axis(in, "axis", 0, rank);
-    need_rank(indices, rank, rank, "the indices");
-    updates = with_shape(updates, indices->shape, "the updates");
-    for (int other = 0; other < rank; other++)
-        if (other != axis)
-            require(ex_le(indices->shape.at[other], data->shape.at[other]),
-                    "the indices have a size of {} where the data has only {}", indices->shape.at[other],
-                    data->shape.at[other]);
-    Expr *position = checked_position(indices->shape, field_of(indices).element, data->shape.at[axis]);
-    Index to = shape_with(index_over(indices->shape), axis, position);
+    Value *data = input(in, 0), *indices = input(in, 1);
+    Index to = checked_elements(indices, data->shape, attr_axis(in, "axis", 0, data->shape.rank));
+    Value *updates = with_shape(input(in, 2), indices->shape, "the updates");
     return scatter(reduction(in, data->dtype), data, updates, flatten(to, data->shape));
 }
 

@@ -1,5 +1,7 @@
 /* Spectra, and the windows and filter banks that go with them. A signal's last axis holds its real part and,
  * if there is one, its imaginary part. */
+#include <math.h>
+
 #include "frontend/fourier.h"
 #include "frontend/integers.h"
 
@@ -110,7 +112,7 @@ static Value *cosine_window(const Import *in, double a, double b, double c)
 {
     Expr *size = checked_size(to_index(input_scalar(in, 0)));
     Expr *period = ex_cast(F64, attr_int(in, "periodic", 1) ? size : ex_plus(size, -1));
-    Expr *t = ex_div(ex_mul(ex_cast(F64, ex_variable(0, size)), real(2 * PI)), period);
+    Expr *t = ex_div(ex_mul(ex_cast(F64, ex_variable(0, size)), real(2 * M_PI)), period);
     Expr *sum = ex_sub(real(a), ex_mul(real(b), ex_unary(COS, t)));
     sum = ex_add(sum, ex_mul(real(c), ex_unary(COS, ex_times(t, 2))));
     return map(TUPLE(size), ex_cast(attr_dtype(in, "output_datatype", F32), sum));

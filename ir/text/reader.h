@@ -33,8 +33,8 @@ Expr *read_expr(Reader *r, Setting setting);
 Shape read_shape(Reader *r);
 DType read_dtype(Reader *r);
 
-/* For loops over a list that has been opened: takes the comma before item `count`, or else the closing sign.
- */
+/* For loops over a list that has been opened: takes the comma before item `count`, or else the closing
+ * sign. */
 bool list_continues(Reader *r, int count, const char *close);
 
 #endif

@@ -51,8 +51,8 @@ bool nnc_queue_has_check(const Queue *queue);
 /* Hands all work to the driver. It waits only if that has failed. */
 nnc_status nnc_queue_submit(Queue *queue);
 
-/* Waits for all work. Returns its first failure, which came before the host's; or else the host's `status`.
- */
+/* Waits for all work. Returns its first failure, which came before the host's; or else the host's
+ * `status`. */
 nnc_status nnc_queue_wait(Queue *queue, nnc_status status);
 
 #endif

@@ -111,8 +111,8 @@ static void insert(nnc_result_cache *cache, Result *result)
 
 /* Its life. */
 
-/* The descriptor holds hashes of the code, the weights and the source. Each code path rounds in its own way.
- */
+/* The descriptor holds hashes of the code, the weights and the source. Each code path rounds in its own
+ * way. */
 static Digest identity_of(const nnc_model *model)
 {
     const char *path = model->gpu ? model->info.gpu_code : model->info.cpu;

@@ -38,8 +38,8 @@ static void begin(void)
     fiber_entry();
 }
 
-/* Stacks begin at different places in their pages, or all would compete for the same few lines of the cache.
- */
+/* Stacks begin at different places in their pages, or all would compete for the same few lines of the
+ * cache. */
 static char *new_stack(void)
 {
     static size_t count;

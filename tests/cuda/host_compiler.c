@@ -95,8 +95,8 @@ static bool compile(const Path *source, const Path *library)
     return run(command, "/dev/null") && rename(temporary.text, library->text) == 0;
 }
 
-/* Kernels are linked with nothing, which is quicker, so they must find the stand-in's names in the process.
- */
+/* Kernels are linked with nothing, which is quicker, so they must find the stand-in's names in the
+ * process. */
 static void publish_services(void)
 {
     static void *self;

@@ -23,7 +23,7 @@ Expr *per_channel_constant(Expr *e, Shape shape)
     Shape own = e->variables ? TUPLE(shape_last(shape)) : NO_AXES;
     Index at = own.rank ? shape_with(shape, shape.rank - 1, index_over(own).at[0]) : NO_AXES;
     Value *values = evaluate_node(map(own, ex_at(e, at))->node);
-    const float *data = values->node->attributes.data->data;
+    const float *data = constant_data(values);
     for (int64_t i = 0; i < static_count(own); i++)
         if (!isfinite(data[i]))
             return NULL;
@@ -109,8 +109,8 @@ static bool has_bias(const Linear *sum)
     return !is_number(sum->bias, 0);
 }
 
-/* Where there is an addition anyway, it takes the zero points too. Returns NULL if some constant overflows.
- */
+/* Where there is an addition anyway, it takes the zero points too. Returns NULL if some constant
+ * overflows. */
 static Expr *linear_value(Linear *sum)
 {
     Quantized x;

@@ -1,5 +1,6 @@
 /* A product of two dequantized factors is a product of integers, scaled afterwards. That is also the form in
  * which QLinearConv and MatMulInteger arrive, and the one that back ends have integer kernels for. */
+#include "ir/products.h"
 #include "ir/rewrite.h"
 #include "transforms/integers/parts.h"
 #include "transforms/passes.h"
@@ -21,12 +22,10 @@ static void centre_factor(Field *factor, Quantized x)
 static Value *multiply_in_integers(Node *node, void *unused)
 {
     (void)unused;
-    if (node->op != OP_MATMUL && node->op != OP_CONV)
+    if (!is_product(node))
         return NULL;
-    Shape right = node->fields.at[RIGHT].shape;
-    Shape depth = shape_range(right, node->op == OP_CONV ? 0 : right.rank - 2, right.rank - 1);
     Quantized a, b;
-    if (element_count(depth)->high > MAX_INTEGER_DEPTH || !is_quantized_factor(node, LEFT, &a) ||
+    if (element_count(depth_of(node))->high > MAX_INTEGER_DEPTH || !is_quantized_factor(node, LEFT, &a) ||
         !is_quantized_factor(node, RIGHT, &b))
         return NULL;
     Node *copy = node_copy(node);

@@ -2,22 +2,17 @@
 
 #include <string.h>
 
+#include "ir/products.h"
 #include "ir/rewrite.h"
 #include "support/text.h"
-#include "transforms/lossy/magnitudes.h"
 #include "transforms/views.h"
 #include "transforms/walk.h"
-
-static int batch_rank(const Node *product)
-{
-    return product->op == OP_MATMUL ? product->fields.at[RIGHT].shape.rank - 2 : 0;
-}
 
 Field layer_weights(const Node *layer)
 {
     Field right = layer->fields.at[RIGHT];
-    Shape own = shape_range(right.shape, batch_rank(layer), right.shape.rank);
-    Shape batch = shape_range(right.shape, 0, batch_rank(layer)); /* on which nothing depends */
+    Shape own = shape_range(right.shape, batch_rank_of(layer), right.shape.rank);
+    Shape batch = shape_range(right.shape, 0, batch_rank_of(layer)); /* on which nothing depends */
     return (Field){own, field_at(right, shape_join(batch, index_over(own)))};
 }
 
@@ -25,16 +20,16 @@ void set_layer_weights(Node *layer, Expr *element)
 {
     Field *right = &layer->fields.at[RIGHT];
     right->element =
-        ex_at(element, shape_range(index_over(right->shape), batch_rank(layer), right->shape.rank));
+        ex_at(element, shape_range(index_over(right->shape), batch_rank_of(layer), right->shape.rank));
     node_update(layer);
 }
 
 static bool is_layer(const Node *node)
 {
-    if ((node->op != OP_MATMUL && node->op != OP_CONV) || acc_type(node) != F32)
+    if (!is_product(node) || acc_type(node) != F32)
         return false;
     Expr *weights = node->fields.at[RIGHT].element;
-    return ex_uses(weights, LOAD) && is_fixed(weights, batch_rank(node)) &&
+    return ex_uses(weights, LOAD) && is_fixed(weights, batch_rank_of(node)) &&
            static_count(layer_weights(node).shape) > 0;
 }
 

@@ -3,6 +3,7 @@
 #ifndef NNC_TRANSFORMS_LOSSY_LAYERS_H
 #define NNC_TRANSFORMS_LOSSY_LAYERS_H
 
+#include "ir/products.h"
 #include "transforms/lossy/options.h"
 
 typedef struct {

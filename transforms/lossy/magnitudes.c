@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/products.h"
 #include "transforms/views.h"
 #include "transforms/walk.h"
 
@@ -12,8 +13,6 @@
 
 /* A sum of up to this many terms, such as a pooling window's, is like its terms. */
 enum { FEW_TERMS = 64 };
-
-enum { LEAST_EMBEDDING_WIDTH = 16 };
 
 /* One field of a node. */
 typedef struct {
@@ -58,12 +57,6 @@ static Magnitude of_floats(const Blob *data)
             largest = fabsf(number);
     }
     return of_number(largest);
-}
-
-bool is_lookup(const Expr *load)
-{
-    return load->tensor->node->op == OP_CONST && load->count == 2 && ex_uses(load->args[0], LOAD) &&
-           !ex_uses(load->args[1], LOAD) && load->tensor->shape.at[1]->low >= LEAST_EMBEDDING_WIDTH;
 }
 
 /* Expressions. */
@@ -154,7 +147,7 @@ int end_of_factors(const Node *node)
 {
     if (node->op == OP_ATTENTION)
         return VALUES + 1;
-    return node->op == OP_MATMUL || node->op == OP_CONV ? RIGHT + 1 : SOURCE;
+    return is_product(node) ? RIGHT + 1 : SOURCE;
 }
 
 static Magnitude of_field(Magnitudes *magnitudes, const Node *node, int field)

@@ -1,7 +1,7 @@
 /* How large each float tensor may be, judged by how it is computed. No data is at hand, so this is an
  * estimate: it tells the activations of a network from masks, positions, sums and exponentials. */
-#ifndef NNC_TRANSFORMS_MAGNITUDES_H
-#define NNC_TRANSFORMS_MAGNITUDES_H
+#ifndef NNC_TRANSFORMS_LOSSY_MAGNITUDES_H
+#define NNC_TRANSFORMS_LOSSY_MAGNITUDES_H
 
 #include "ir/graph.h"
 
@@ -23,9 +23,6 @@ Magnitudes estimate_magnitudes(const Graph *graph);
 
 /* Of an expression without `acc`. */
 Magnitude magnitude_of(Magnitudes *magnitudes, Expr *e);
-
-/* Whether the load takes rows that data chooses from a constant, as an embedding does. */
-bool is_lookup(const Expr *load);
 
 /* The fields from SOURCE up to this one, exclusive, are the factors of a matmul, conv or attention. */
 int end_of_factors(const Node *node);

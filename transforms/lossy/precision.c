@@ -2,6 +2,7 @@
 
 #include "transforms/lossy/layers.h"
 #include "transforms/lossy/magnitudes.h"
+#include "transforms/views.h"
 #include "transforms/walk.h"
 
 /* Products up to this deep transform coordinates or make angles, and tensor cores would gain them nothing. */

@@ -46,7 +46,7 @@ static Expr *sample_of(Value *x)
 
 static const void *evaluate(Expr *element)
 {
-    return evaluate_node(map(TUPLE(ex_index(SAMPLES)), element)->node)->node->attributes.data->data;
+    return constant_data(evaluate_node(map(TUPLE(ex_index(SAMPLES)), element)->node));
 }
 
 static Expr *unfuse(Expr *e, void *unused)

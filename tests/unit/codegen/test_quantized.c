@@ -13,7 +13,7 @@ TEST(integer_products_of_seeded_sizes)
 static Value *with_outliers(Shape shape, int64_t usual)
 {
     Value *w = numbers(I8, shape, -usual, usual);
-    int8_t *data = w->node->attributes.data->data;
+    int8_t *data = constant_data(w);
     for (int64_t i = 0; i < static_count(shape); i += pick(1, 900))
         data[i] = pick(0, 1) ? INT8_MIN : INT8_MAX;
     return w;

@@ -39,8 +39,8 @@ bool on_cuda(void);
  * that the evaluator and the code both refused, in the same words. */
 int run_trials(void (*add_cases)(void), int settings);
 
-/* The same with a candidate of -O3 wherever it applies. Returns a fingerprint of the last setting's kernels.
- */
+/* The same with a candidate of -O3 wherever it applies. Returns a fingerprint of the last setting's
+ * kernels. */
 uint64_t run_candidate_trials(void (*add_cases)(void), int settings, int candidate);
 
 /* The same with `may_round_rows`, for which SUMMED then allows. */

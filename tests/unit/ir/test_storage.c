@@ -79,7 +79,7 @@ static void *convert(DType from, DType to, int count, const void *data, bool flu
     flush_denormals(flush);
     Value *result = evaluate_node(node);
     flush_denormals(false);
-    return result->node->attributes.data->data;
+    return constant_data(result);
 }
 
 static void *all_codes(DType dtype)

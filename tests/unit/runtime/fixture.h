@@ -10,8 +10,8 @@
 enum { WIDTH = 48, TABLE_ROWS = 10 };
 
 /* Inputs x and z, [rows, WIDTH], with rows from 0 to `most_rows` (0 for no bound). Outputs y = x W W + z,
- * where W is `scale` times a rotation of the columns by one, and sums [rows], of y's rows. Returns the path.
- */
+ * where W is `scale` times a rotation of the columns by one, and sums [rows], of y's rows. Returns the
+ * path. */
 const char *compile_layers(int64_t most_rows, float scale);
 
 /* Input ids [count], int64. Output found [count] = 10 * ids, looked up in a table of TABLE_ROWS. */

@@ -1,5 +1,5 @@
-/* What the queue asks of the driver: a mock that only writes down the launches, in the order that they run.
- */
+/* What the queue asks of the driver: a mock that only writes down the launches, in the order that they
+ * run. */
 #include <stdlib.h>
 
 #include "runtime/cuda/graphs.h"

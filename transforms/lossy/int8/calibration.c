@@ -8,7 +8,7 @@
 #include "support/parallel.h"
 #include "support/text.h"
 #include "transforms/lossy/int8/grid.h"
-#include "transforms/lossy/weights/matrix.h"
+#include "transforms/lossy/matrix.h"
 
 /* Far more than rounding moves a fingerprint, and far less than training does. */
 static const float FINGERPRINT_TOLERANCE = 2e-6F;
@@ -107,8 +107,7 @@ static _Noreturn void refuse(const Calibration *table, const char *layer, bool i
 {
     if (!table->file)
         fail("--quantize int8 needs typical inputs: add --calibrate DATA, or use int8-dynamic or "
-             "int8-weights, "
-             "which need none");
+             "int8-weights, which need none");
     fail("%s %s layer '%s', so it was made for another model, or with options that change the layers: "
          "calibrate again from samples",
          table->file, is_listed ? "describes other weights in" : "lacks the", layer);

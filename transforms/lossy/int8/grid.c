@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 
+#include "ir/build.h"
 #include "ir/quantized.h"
 #include "transforms/lossy/layers.h"
 #include "transforms/lossy/weights/codes.h"
@@ -26,7 +27,7 @@ static Weights weights_of(const Node *layer)
 {
     Field field = layer_weights(layer);
     Matrix matrix = matrix_of(field);
-    int groups = layer->op == OP_CONV ? layer->attributes.groups : 1;
+    int groups = groups_of(layer);
     return (Weights){matrix, field.shape.at[field.shape.rank - 2]->low, matrix.columns / groups};
 }
 
@@ -160,8 +161,8 @@ static Expr *step_at(const Grid *grid, Expr *channel, bool inverse)
         uniform &= grid->steps[c] == grid->steps[0];
     if (uniform)
         return ex_number(F32, inverse ? 1 / grid->steps[0] : grid->steps[0]);
-    float *numbers = NULL;
-    Value *steps = blank_constant(F32, TUPLE(ex_index(grid->channels)), (void *)&numbers);
+    Value *steps = blank_constant(F32, TUPLE(ex_index(grid->channels)));
+    float *numbers = constant_data(steps);
     for (int c = 0; c < grid->channels; c++)
         numbers[c] = inverse ? 1 / grid->steps[c] : grid->steps[c];
     return ex_load(steps, TUPLE(channel));
@@ -226,8 +227,8 @@ static void balance_window(const Rounded *rounded, int64_t first, int64_t stride
 static Expr *mean_error(const Rounded *rounded, const float *steps, const Statistics *input, Expr *column)
 {
     Weights exact = rounded->exact;
-    float *errors = NULL;
-    Value *result = blank_constant(F32, TUPLE(ex_index(exact.matrix.columns)), (void *)&errors);
+    Value *result = blank_constant(F32, TUPLE(ex_index(exact.matrix.columns)));
+    float *errors = constant_data(result);
     for (int64_t number = 0; number < run_count(exact); number++) {
         Run run = run_at(exact, number);
         float mean = input->of[MEAN][run.channel] / (steps ? steps[run.channel] : 1);
@@ -236,11 +237,6 @@ static Expr *mean_error(const Rounded *rounded, const float *steps, const Statis
                 mean * (exact.matrix.at[at] - (float)rounded->codes[at] * rounded->scales[run.column + i]);
     }
     return ex_load(result, TUPLE(column));
-}
-
-static void *constant_behind(const Expr *load)
-{
-    return load->tensor->node->attributes.data->data;
 }
 
 void round_layer(Node *layer, const float *steps, const Statistics *input)
@@ -255,7 +251,7 @@ void round_layer(Node *layer, const float *steps, const Statistics *input)
     Quantized parts = {0};
     bool is_dequantized = is_dequantization(element, &parts);
     assert(is_dequantized);
-    Rounded rounded = {weights, constant_behind(parts.stored), constant_behind(parts.scale)};
+    Rounded rounded = {weights, constant_data(parts.stored->tensor), constant_data(parts.scale->tensor)};
 
     int64_t taps = weights.matrix.rows / weights.group_channels;
     int64_t stride = weights.group_channels * weights.matrix.columns;

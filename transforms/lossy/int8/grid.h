@@ -1,8 +1,8 @@
 /* The numbers that an activation's bytes stand for, and the weights that go with them.
  *
  * Each channel has a step of its own, which costs nothing: its producer scales each channel anyway, and a
- * layer that reads it takes the steps into its weights. The product then sees one scale for the whole tensor.
- */
+ * layer that reads it takes the steps into its weights. The product then sees one scale for the whole
+ * tensor. */
 #ifndef NNC_TRANSFORMS_LOSSY_INT8_GRID_H
 #define NNC_TRANSFORMS_LOSSY_INT8_GRID_H
 

@@ -4,7 +4,7 @@
 
 #include "ir/quantized.h"
 #include "transforms/lossy/int8/grid.h"
-#include "transforms/lossy/prune/parameters.h"
+#include "transforms/lossy/parameters.h"
 #include "transforms/lossy/weights/inputs.h"
 #include "transforms/views.h"
 
@@ -31,7 +31,7 @@ typedef struct {
 static Sizes sizes_of(const Node *layer)
 {
     Shape result = layer->fields.at[RESULT].shape;
-    int groups = layer->op == OP_CONV ? layer->attributes.groups : 1;
+    int groups = groups_of(layer);
     return (Sizes){(double)tap_count(layer), (double)input_width(layer), (double)output_width(layer) / groups,
                    likely_count(shape_range(result, 0, result.rank - 1)),
                    groups > 1 && input_width(layer) == 1};

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "transforms/lossy/prune/parameters.h"
+#include "ir/products.h"
+#include "transforms/lossy/parameters.h"
 #include "transforms/walk.h"
 
 enum { MAX_CHANNELS = 1 << 20 };
@@ -288,7 +289,7 @@ static Channels through_node(Analysis *a, const Node *node)
 
 static const char *as_obstacle(const Analysis *a, const Node *node)
 {
-    if ((node->op == OP_MATMUL || node->op == OP_CONV) && !table_get(&a->layers, node))
+    if (is_product(node) && !table_get(&a->layers, node))
         return "read by a product that cannot change";
     switch (node->op) {
     case OP_NORM: return "read by a normalization";

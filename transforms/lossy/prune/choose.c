@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "transforms/lossy/prune/parameters.h"
+#include "transforms/lossy/parameters.h"
 
 /* Floats in the widest vector. The choice is the same for every target. */
 enum { VECTOR_WIDTH = 16 };

@@ -3,7 +3,7 @@
 #define NNC_TRANSFORMS_LOSSY_PRUNE_CHOOSE_H
 
 #include "transforms/lossy/prune/channels.h"
-#include "transforms/lossy/prune/rows.h"
+#include "transforms/lossy/rows.h"
 
 bool loses_any(const Coupling *coupling, Channels channels, double fraction);
 

@@ -2,8 +2,8 @@
 #ifndef NNC_TRANSFORMS_LOSSY_PRUNE_FIT_H
 #define NNC_TRANSFORMS_LOSSY_PRUNE_FIT_H
 
-#include "transforms/lossy/prune/algebra.h"
-#include "transforms/lossy/weights/matrix.h"
+#include "transforms/lossy/algebra.h"
+#include "transforms/lossy/matrix.h"
 
 /* Changes the weights so that the sums for these rows of inputs gain the `errors`, as nearly as they can with
  * that fraction of the weights at zero. Returns what the bias must gain, as one row. The errors become what

@@ -3,8 +3,8 @@
  * in a refit (refit.h). */
 #include "ir/rewrite.h"
 #include "support/text.h"
+#include "transforms/lossy/parameters.h"
 #include "transforms/lossy/prune/choose.h"
-#include "transforms/lossy/prune/parameters.h"
 #include "transforms/lossy/prune/refit.h"
 #include "transforms/lossy/prune/shrink.h"
 #include "transforms/passes.h"

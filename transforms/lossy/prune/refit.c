@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "support/text.h"
+#include "transforms/lossy/parameters.h"
 #include "transforms/lossy/prune/fit.h"
-#include "transforms/lossy/prune/parameters.h"
 
 enum { FEWEST_ROWS = 1024, MOST_ROWS = 8192, ROWS_PER_UNKNOWN = 16 };
 

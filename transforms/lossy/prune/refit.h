@@ -3,7 +3,7 @@
 #ifndef NNC_TRANSFORMS_LOSSY_PRUNE_REFIT_H
 #define NNC_TRANSFORMS_LOSSY_PRUNE_REFIT_H
 
-#include "transforms/lossy/prune/rows.h"
+#include "transforms/lossy/rows.h"
 
 /* Before pruning: asks for what the layers should sum to, and returns those requests. */
 RowRequests request_targets(RowRequests *requests, Nodes layers);

@@ -1,7 +1,8 @@
 #include "transforms/lossy/prune/shrink.h"
 
 #include "ir/build.h"
-#include "transforms/lossy/prune/parameters.h"
+#include "ir/products.h"
+#include "transforms/lossy/parameters.h"
 #include "transforms/walk.h"
 
 typedef struct {
@@ -107,7 +108,7 @@ static void shrink_node(Node *node, void *context)
             shrink_field(s, &node->fields.at[i], channels);
         has_channels |= channels.count > 0;
     }
-    if (has_channels && (node->op == OP_MATMUL || node->op == OP_CONV))
+    if (has_channels && (is_product(node)))
         shrink_weights(s, node);
     if (node->op == OP_RESHAPE && table_get(&s->shrunk, node->arguments.at[0]))
         node->arguments.at[0] = table_get(&s->shrunk, node->arguments.at[0]);

@@ -80,8 +80,8 @@ static Integers rows_to_offset(const Row *rows, int64_t count)
 
 static Value *take_out_means(Matrix weights, Row *rows, Integers chosen)
 {
-    float *offset = NULL;
-    Value *offsets = blank_constant(F32, TUPLE(ex_index(weights.rows)), (void *)&offset);
+    Value *offsets = blank_constant(F32, TUPLE(ex_index(weights.rows)));
+    float *offset = constant_data(offsets);
     EACH (k, chosen) {
         offset[k] = (float)rows[k].mean;
         rows[k].mean = 0;
@@ -93,7 +93,7 @@ static Value *take_out_means(Matrix weights, Row *rows, Integers chosen)
 
 static double element_of(const Value *vector, int64_t k)
 {
-    return ((const float *)vector->node->attributes.data->data)[k];
+    return ((const float *)constant_data(vector))[k];
 }
 
 static void add_offsets(Node *layer, Balance balance, Integers chosen)
@@ -172,8 +172,8 @@ static void scale_input(Node *layer, Value *inverses)
 
 static Value *apply_factors(Matrix weights, Inputs inputs, const Row *rows)
 {
-    float *inverse = NULL;
-    Value *inverses = blank_constant(F32, TUPLE(ex_index(weights.rows)), (void *)&inverse);
+    Value *inverses = blank_constant(F32, TUPLE(ex_index(weights.rows)));
+    float *inverse = constant_data(inverses);
     for (int64_t k = 0; k < weights.rows; k++) {
         float factor = (float)rows[k].factor;
         for (int64_t n = 0; n < weights.columns; n++)

@@ -186,9 +186,8 @@ static Lanes look_up(const void *codebook, int64_t row, Columns columns, Lanes w
 
 Encoded encode_with_codebook(Matrix weights, Shape shape, Inputs inputs, int bits)
 {
-    Codebook book = {1 << bits, .columns = weights.columns};
-    Value *entries = blank_constant(F32, TUPLE(ex_index(book.size)), (void *)&book.entries);
-    Value *codes = blank_constant(U8, shape, (void *)&book.codes);
+    Value *entries = blank_constant(F32, TUPLE(ex_index(1 << bits))), *codes = blank_constant(U8, shape);
+    Codebook book = {1 << bits, constant_data(entries), .codes = constant_data(codes), weights.columns};
     fill_codebook(&book, weights, importance_of(inputs));
     return (Encoded){ex_load(entries, TUPLE(ex_cast(INDEX, field_of(codes).element))),
                      round_weights(weights, inputs, look_up, &book)};

@@ -117,9 +117,10 @@ static void scale_columns(void *grids, int strip)
 
 Encoded encode_as_bytes(Matrix weights, Shape shape, Inputs inputs)
 {
+    Value *codes = blank_constant(I8, shape), *scales = blank_constant(F32, TUPLE(shape_last(shape)));
     Grids grids = {weights, weights.rows, weights.rows, -LARGEST_BYTE, LARGEST_BYTE};
-    Value *codes = blank_constant(I8, shape, (void *)&grids.codes);
-    Value *scales = blank_constant(F32, TUPLE(shape_last(shape)), (void *)&grids.scales);
+    grids.codes = constant_data(codes);
+    grids.scales = constant_data(scales);
     run_in_parallel(scale_columns, &grids, strip_count(weights));
     Index index = index_over(shape);
     Quantized x = {ex_load(codes, index), ex_integer(I32, 0), ex_load(scales, TUPLE(shape_last(index)))};
@@ -233,9 +234,11 @@ Encoded encode_as_nibbles(Matrix weights, Shape shape, Inputs inputs)
     Expr *channels = shape.at[shape.rank - 2], *group = ex_index(GROUP_CHANNELS);
     Shape groups = TUPLE(ex_ceildiv(channels, group), shape_last(shape));
     Grids grids = {weights, channels->low, GROUP_CHANNELS, 0, LARGEST_NIBBLE, importance_of(inputs)};
-    Value *codes = blank_constant(U4, shape, (void *)&grids.codes);
-    Value *zeros = blank_constant(U4, groups, (void *)&grids.zeros);
-    Value *scales = blank_constant(F32, groups, (void *)&grids.scales);
+    Value *codes = blank_constant(U4, shape), *zeros = blank_constant(U4, groups);
+    Value *scales = blank_constant(F32, groups);
+    grids.codes = constant_data(codes);
+    grids.zeros = constant_data(zeros);
+    grids.scales = constant_data(scales);
     run_in_parallel(scale_groups, &grids, strip_count(weights));
     double *lost = round_weights(weights, inputs, encode_on_grid, &grids);
     Index in_groups = TUPLE(ex_floordiv(index.at[shape.rank - 2], group), shape_last(index));

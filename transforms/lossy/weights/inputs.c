@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "ir/build.h"
-#include "transforms/lossy/prune/parameters.h"
-#include "transforms/lossy/prune/rows.h"
+#include "transforms/lossy/parameters.h"
+#include "transforms/lossy/rows.h"
 #include "transforms/views.h"
 
 enum { MOST_ROWS = 4096, ROWS_AN_INPUT = 16, FEWEST_ROWS = 8 };

@@ -4,7 +4,7 @@
 #define NNC_TRANSFORMS_LOSSY_WEIGHTS_INPUTS_H
 
 #include "transforms/lossy/layers.h"
-#include "transforms/lossy/weights/matrix.h"
+#include "transforms/lossy/matrix.h"
 
 /* One input for each row of the weights. Where nothing is known, all are alike and have mean 0. */
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
-#include "transforms/lossy/prune/parameters.h"
+#include "transforms/lossy/parameters.h"
 #include "transforms/lossy/weights/balance.h"
 #include "transforms/lossy/weights/memo.h"
 #include "transforms/passes.h"

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "support/parallel.h"
-#include "transforms/lossy/prune/algebra.h"
+#include "transforms/lossy/algebra.h"
 
 /* Only rows of one block help each other, which keeps the time linear in the weights. */
 enum { BLOCK_ROWS = 1024 };

@@ -31,8 +31,8 @@ static inline Lanes load_lanes(const float *row, Columns columns)
     return lanes;
 }
 
-/* Stores the codes that are nearest to what is wanted, and returns what they stand for. Runs on any thread.
- */
+/* Stores the codes that are nearest to what is wanted, and returns what they stand for. Runs on any
+ * thread. */
 typedef Lanes Encoder(const void *encoding, int64_t row, Columns columns, Lanes wanted);
 
 /* Returns, for each column, what its sum has lost on average. The encoder is asked for zero where a weight is

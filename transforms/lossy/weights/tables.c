@@ -3,11 +3,12 @@
 #include <float.h>
 #include <math.h>
 
+#include "ir/build.h"
 #include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "transforms/lossy/layers.h"
-#include "transforms/lossy/magnitudes.h"
-#include "transforms/lossy/weights/matrix.h"
+#include "transforms/lossy/matrix.h"
+#include "transforms/views.h"
 #include "transforms/walk.h"
 
 enum { SMALLEST_TABLE = 1 << 12, LARGEST_CODE = 127 };
@@ -25,10 +26,10 @@ static float round_row(const float *row, int64_t width, int8_t *codes)
 
 static Expr *round_by_row(Matrix table, Shape shape)
 {
-    int8_t *code = NULL;
-    float *scale = NULL;
-    Value *codes = blank_constant(I8, shape, (void *)&code);
-    Value *scales = blank_constant(F32, TUPLE(shape.at[0]), (void *)&scale);
+    Value *codes = blank_constant(I8, shape);
+    Value *scales = blank_constant(F32, TUPLE(shape.at[0]));
+    int8_t *code = constant_data(codes);
+    float *scale = constant_data(scales);
     for (int64_t row = 0; row < table.rows; row++)
         scale[row] = round_row(table.at + row * table.columns, table.columns, code + row * table.columns);
     Index index = index_over(shape);

@@ -1,10 +1,10 @@
 /* A layer's weights and bias as numbers. The weights have a row for each input channel and tap of the window,
  * with a channel's taps next to each other. */
-#ifndef NNC_TRANSFORMS_LOSSY_PRUNE_PARAMETERS_H
-#define NNC_TRANSFORMS_LOSSY_PRUNE_PARAMETERS_H
+#ifndef NNC_TRANSFORMS_LOSSY_PARAMETERS_H
+#define NNC_TRANSFORMS_LOSSY_PARAMETERS_H
 
+#include "transforms/lossy/algebra.h"
 #include "transforms/lossy/layers.h"
-#include "transforms/lossy/prune/algebra.h"
 
 /* Whether its weights are finite, and stored as floats. */
 bool has_float_weights(const Node *layer);

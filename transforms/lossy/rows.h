@@ -1,10 +1,10 @@
 /* Rows of what a layer reads and computes, drawn from the calibration samples. Equal requests of one layer
  * draw the same rows, however the graph has been pruned in between. */
-#ifndef NNC_TRANSFORMS_LOSSY_PRUNE_ROWS_H
-#define NNC_TRANSFORMS_LOSSY_PRUNE_ROWS_H
+#ifndef NNC_TRANSFORMS_LOSSY_ROWS_H
+#define NNC_TRANSFORMS_LOSSY_ROWS_H
 
+#include "transforms/lossy/matrix.h"
 #include "transforms/lossy/options.h"
-#include "transforms/lossy/weights/matrix.h"
 
 typedef enum {
     WINDOWS,  /* the inputs, with a column for each row of the weights (parameters.h) */

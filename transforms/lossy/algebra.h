@@ -1,7 +1,7 @@
-/* The little linear algebra that pruning needs, in double. Every processor and thread count gives the same
- * bits. */
-#ifndef NNC_TRANSFORMS_LOSSY_PRUNE_ALGEBRA_H
-#define NNC_TRANSFORMS_LOSSY_PRUNE_ALGEBRA_H
+/* The little linear algebra that pruning and rounding need, in double. Every processor and thread count gives
+ * the same bits. */
+#ifndef NNC_TRANSFORMS_LOSSY_ALGEBRA_H
+#define NNC_TRANSFORMS_LOSSY_ALGEBRA_H
 
 #include "support/blob.h"
 

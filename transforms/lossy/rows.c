@@ -1,9 +1,9 @@
-#include "transforms/lossy/prune/rows.h"
+#include "transforms/lossy/rows.h"
 
 #include <math.h>
 
 #include "ir/build.h"
-#include "transforms/lossy/prune/parameters.h"
+#include "transforms/lossy/parameters.h"
 
 typedef struct {
     RowRequests requests;

@@ -1,7 +1,7 @@
-#include "transforms/lossy/prune/parameters.h"
+#include "transforms/lossy/parameters.h"
 
 #include "ir/build.h"
-#include "transforms/lossy/weights/matrix.h"
+#include "transforms/lossy/matrix.h"
 #include "transforms/views.h"
 
 static void build_beside(const Node *layer)
@@ -23,7 +23,7 @@ bool has_float_weights(const Node *layer)
 
 bool is_grouped(const Node *layer)
 {
-    return layer->op == OP_CONV && layer->attributes.groups > 1;
+    return groups_of(layer) > 1;
 }
 
 int64_t tap_count(const Node *layer)
@@ -79,8 +79,8 @@ void store_weights(Node *layer, Reals weights)
 {
     build_beside(layer);
     Field old = layer_weights(layer);
-    float *stored;
-    Value *tensor = blank_constant(F32, old.shape, &stored);
+    Value *tensor = blank_constant(F32, old.shape);
+    float *stored = constant_data(tensor);
     for (int64_t i = 0, taps = tap_count(layer); i < weights.rows; i++) {
         const double *row = row_for(weights, taps, i);
         for (int64_t j = 0; j < weights.columns; j++)
@@ -135,8 +135,8 @@ void add_to_sum(Node *layer, Reals bias)
 {
     build_beside(layer);
     Field *result = &layer->fields.at[RESULT];
-    float *stored;
-    Value *tensor = blank_constant(F32, TUPLE(ex_index(bias.columns)), &stored);
+    Value *tensor = blank_constant(F32, TUPLE(ex_index(bias.columns)));
+    float *stored = constant_data(tensor);
     for (int64_t j = 0; j < bias.columns; j++)
         stored[j] = (float)bias.at[j];
     Expr *sum = layer_sum(layer), *biased = merge_bias((Field){result->shape, sum}, tensor);

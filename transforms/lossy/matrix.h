@@ -1,6 +1,6 @@
 /* Weights as plain numbers, for the loops that round them. */
-#ifndef NNC_TRANSFORMS_LOSSY_WEIGHTS_MATRIX_H
-#define NNC_TRANSFORMS_LOSSY_WEIGHTS_MATRIX_H
+#ifndef NNC_TRANSFORMS_LOSSY_MATRIX_H
+#define NNC_TRANSFORMS_LOSSY_MATRIX_H
 
 #include "ir/graph.h"
 
@@ -15,9 +15,6 @@ Matrix matrix_of(Field field);
 
 /* Whether every element is finite, and so far from overflowing that any rounding of it is finite too. */
 bool can_be_rounded(Matrix matrix);
-
-/* A new constant of zeros. `data` receives its elements, to be filled in. */
-Value *blank_constant(DType dtype, Shape shape, void *data);
 
 /* To the nearest whole number, below 2^22 in size. Unlike a call of the C library, this vectorises. */
 static inline float nearest(float x)

@@ -1,4 +1,4 @@
-#include "transforms/lossy/weights/matrix.h"
+#include "transforms/lossy/matrix.h"
 
 #include <math.h>
 #include <string.h>
@@ -32,11 +32,4 @@ bool can_be_rounded(Matrix matrix)
         if (!(fabsf(matrix.at[i]) <= LARGEST_WEIGHT))
             return false;
     return true;
-}
-
-Value *blank_constant(DType dtype, Shape shape, void *data)
-{
-    Blob *blob = blob_new((size_t)(static_count(shape) * dtype_bytes(dtype)));
-    memcpy(data, (void *)&blob->data, sizeof blob->data);
-    return constant(dtype, shape, blob);
 }

@@ -1,4 +1,4 @@
-#include "transforms/lossy/prune/algebra.h"
+#include "transforms/lossy/algebra.h"
 
 #include <math.h>
 #include <string.h>
