@@ -290,10 +290,9 @@ typedef struct nnc_batcher nnc_batcher;
 
 typedef struct {
     size_t size;
-    int64_t max_batch; /* rows in one run; the default is 32 */
-    int64_t
-        max_delay_us;  /* that a request waits for company; the default is 1000, and a negative one is none */
-    int64_t max_queue; /* requests that wait; the default is 1024. One more gets NNC_ERROR_BUSY */
+    int64_t max_batch;    /* rows in one run; the default is 32 */
+    int64_t max_delay_us; /* that a request waits for company; the default is 1000; negative for none */
+    int64_t max_queue;    /* requests that wait; the default is 1024. One more gets NNC_ERROR_BUSY */
     const nnc_context_options *context;
     nnc_result_cache *cache; /* of the same model, to be asked first; or NULL */
 } nnc_batcher_options;

@@ -10,7 +10,7 @@ import pytest
 pytestmark = pytest.mark.cuda
 
 FOLDER = Path(__file__).parent / "unit/codegen"
-FILES = ("attention", "control", "cuda_kernels", "cuda_quantized", "homes", "maps", "products", "reductions")
+FILES = Path(__file__).with_name("cuda_trials.txt").read_text().split()  # a bundle carries these too
 TRIALS = [
     (file, test)
     for file in FILES

@@ -82,11 +82,8 @@ def set_search_path(file: Path, path: str) -> None:
 
 
 def trial_programs() -> list[str]:
-    """The unit tests that hold generated code to the evaluator."""
-    sources = [
-        path for path in (ROOT / "tests/unit/codegen").glob("test_*.c") if "/trial.h" in path.read_text()
-    ]
-    return sorted(source.stem.replace("test_", "tests/test_codegen_", 1) for source in sources)
+    """Those that tests/test_cuda_trials.py runs."""
+    return [f"tests/test_codegen_{name}" for name in (ROOT / "tests/cuda_trials.txt").read_text().split()]
 
 
 def add_programs(build: Path) -> list[Path]:

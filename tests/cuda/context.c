@@ -45,7 +45,7 @@ int device_architecture(void)
 
 int driver_version(void)
 {
-    return (int)setting("NNC_STAND_IN_DRIVER_VERSION", 13000);
+    return (int)setting("NNC_STAND_IN_DRIVER_VERSION", 13990);
 }
 
 static int device_count(void)

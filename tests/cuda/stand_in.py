@@ -15,7 +15,7 @@ RECORDER = BUILD / "tests/cuda/libnvrtc-recorder.so"
 # Each is the variable NNC_STAND_IN_NAME, which is read at every use.
 SETTINGS = {
     "architecture": "90 for sm_90, the default",
-    "driver_version": "13000 for 13.0, the default",
+    "driver_version": "13000 for 13.0. The default, 13990, reads the PTX of any NVRTC 13",
     "nvrtc_version": "12000 makes NVRTC claim to be 12.0, so that its images load under such a driver",
     "devices": "how many there are; by default one",
     "memory": "the bytes of each; by default 8 GiB",
