@@ -108,7 +108,7 @@ static void shrink_node(Node *node, void *context)
             shrink_field(s, &node->fields.at[i], channels);
         has_channels |= channels.count > 0;
     }
-    if (has_channels && (is_product(node)))
+    if (has_channels && is_product(node))
         shrink_weights(s, node);
     if (node->op == OP_RESHAPE && table_get(&s->shrunk, node->arguments.at[0]))
         node->arguments.at[0] = table_get(&s->shrunk, node->arguments.at[0]);
