@@ -24,6 +24,18 @@ static Value *largest_bytes(Shape shape)
     return input_between(U8, shape, UINT8_MAX - 1, UINT8_MAX);
 }
 
+/* A matmul of `x`, and a convolution of two groups that each read this many channels. */
+static void expect_outliers(Value *x, int64_t channels, int64_t filters)
+{
+    for (int64_t usual = 4; usual <= 64; usual *= 4) {
+        Value *matrix = with_outliers(SIZES(shape_last(x->shape)->low, 75), usual);
+        expect("outliers", integer_matmul(x, FIXED_ZERO, matrix, NO_ZERO), EXACT);
+        Value *image = centred(largest_bytes(SIZES(1, 5, 6, 2 * channels)), FIXED_ZERO, 0);
+        Value *w = centred(with_outliers(SIZES(3, 3, channels, filters), usual), NO_ZERO, 0);
+        expect("outliers in a window", padded_conv(image, w, 2, 1), EXACT);
+    }
+}
+
 static void products_that_could_saturate(void)
 {
     static const int64_t ranges[][2] = {{127, 127}, {-128, -128}, {64, 65}, {-65, -64}, {8, 9}};
@@ -34,13 +46,7 @@ static void products_that_could_saturate(void)
                EXACT);
     expect("of inputs", integer_matmul(x, NO_ZERO, input_between(I8, SIZES(96, 19), -128, -127), NO_ZERO),
            EXACT);
-    for (int64_t usual = 4; usual <= 64; usual *= 4) {
-        expect("outliers", integer_matmul(x, FIXED_ZERO, with_outliers(SIZES(96, 75), usual), NO_ZERO),
-               EXACT);
-        Value *image = centred(largest_bytes(SIZES(1, 5, 6, 32)), FIXED_ZERO, 0);
-        Value *w = centred(with_outliers(SIZES(3, 3, 16, 36), usual), NO_ZERO, 0);
-        expect("outliers in a window", padded_conv(image, w, 2, 1), EXACT);
-    }
+    expect_outliers(x, 16, 36);
 }
 
 TEST(sums_of_16_bits_never_saturate)
@@ -57,13 +63,7 @@ static void large_products_that_could_saturate(void)
     expect("one sign", integer_matmul(x, NO_ZERO, numbers(I8, SIZES(254, 75), -128, -127), NO_ZERO), EXACT);
     expect("one row",
            integer_matmul(largest_bytes(SIZES(1, 254)), NO_ZERO, codes(I8, SIZES(254, 75)), NO_ZERO), EXACT);
-    for (int64_t usual = 4; usual <= 64; usual *= 4) {
-        expect("outliers", integer_matmul(x, FIXED_ZERO, with_outliers(SIZES(254, 75), usual), NO_ZERO),
-               EXACT);
-        Value *image = centred(largest_bytes(SIZES(1, 5, 6, 62)), FIXED_ZERO, 0);
-        Value *w = centred(with_outliers(SIZES(3, 3, 31, 82), usual), NO_ZERO, 0);
-        expect("outliers in a window", padded_conv(image, w, 2, 1), EXACT);
-    }
+    expect_outliers(x, 31, 82);
 }
 
 TEST(nor_do_they_with_weights_that_other_processors_read)
