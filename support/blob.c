@@ -108,6 +108,20 @@ void blob_release(Blob *blob)
     blob->data = NULL;
 }
 
+int blob_scan(const Blob *blob, BlobReader *take, void *reader)
+{
+    enum { PIECE_BYTES = 8 << 20 };
+    int error = 0;
+    for (size_t start = 0; !error && start < blob->size; start += PIECE_BYTES) {
+        size_t rest = blob->size - start;
+        Blob piece = {(char *)blob->data + start, rest < PIECE_BYTES ? rest : PIECE_BYTES};
+        error = take(reader, piece.data, piece.size);
+        if (blob->kind == BLOB_MAPPED)
+            drop_pages(&piece);
+    }
+    return error;
+}
+
 bool same_bytes(const void *first, const void *second)
 {
     const Blob *a = first, *b = second;

@@ -27,6 +27,12 @@ Blob *blob_slice(const Blob *file, size_t offset, size_t size);
 
 void blob_release(Blob *blob);
 
+/* Returns 0 to go on, or the number of an error. */
+typedef int BlobReader(void *reader, const void *bytes, size_t size);
+
+/* Hands over the bytes in pieces, so that a mapped file is never resident whole. Returns the first error. */
+int blob_scan(const Blob *blob, BlobReader *take, void *reader);
+
 /* Whether two blobs that are not released have equal contents. It suits a Table. */
 bool same_bytes(const void *first, const void *second);
 

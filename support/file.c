@@ -208,6 +208,11 @@ const char *name_for_messages(const char *path)
     return !file ? path : format("a file in %s", *file->folder ? file->folder : "the working folder");
 }
 
+static int write_piece(void *file, const void *bytes, size_t size)
+{
+    return fwrite(bytes, 1, size, file) == size ? 0 : errno;
+}
+
 /* Writes into the existing file `target`. Failures are about `path`. */
 static void write_into(const char *target, const char *path, const Blob *parts, int count)
 {
@@ -215,7 +220,7 @@ static void write_into(const char *target, const char *path, const Blob *parts, 
     FILE *file = standard ? stdout : fopen(target, "wbe");
     int error = file ? 0 : errno;
     for (const Blob *part = parts; file && !error && part < parts + count; part++)
-        error = part->size && fwrite(part->data, 1, part->size, file) != part->size ? errno : 0;
+        error = blob_scan(part, write_piece, file);
     if (file && (standard ? fflush(file) : fclose(file)) != 0 && !error)
         error = errno;
     if (error)

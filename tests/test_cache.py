@@ -12,6 +12,9 @@ from fleet_models import convolutional, transformer
 from lossy_models import noise
 from report_models import perceptron, report, saved
 
+from bench.scale import write_heavy
+from bench.usage import run_command
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -158,6 +161,14 @@ def test_processes_share_it_while_it_is_trimmed_and_cleared(cli, build, monkeypa
         cli("cache", "clear")
     assert [compiler.returncode for compiler in compilers] == [0] * len(levels)
     assert all(Path(f"{i}.so").read_bytes() == expected[level] for i, level in enumerate(levels))
+
+
+def test_storing_a_build_does_not_hold_its_weights_again(cli, folder):
+    write_heavy(folder, gigabytes=0.25)
+    command = folder, "compile", "model.onnx", "-o", "model.so"
+    without, storing = run_command(*command, "--no-cache"), run_command(*command)
+    assert is_cached(cli)
+    assert storing.peak_bytes < without.peak_bytes + 50e6
 
 
 def test_an_unwritable_cache_is_no_error(cli, monkeypatch):

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "cli/cache/key.h"
 #include "cli/cache/store.h"
 #include "cli/lossy/request.h"
@@ -23,9 +26,18 @@ typedef struct {
     XXH128_hash_t key;
 } Lookup;
 
+static int hash_piece(void *state, const void *bytes, size_t size)
+{
+    XXH3_64bits_update(state, bytes, size);
+    return 0;
+}
+
 static uint64_t checksum_of(Blob artifact, Blob summary)
 {
-    return XXH3_64bits_withSeed(summary.data, summary.size, XXH3_64bits(artifact.data, artifact.size));
+    XXH3_state_t state = {0};
+    XXH3_64bits_reset(&state);
+    blob_scan(&artifact, hash_piece, &state);
+    return XXH3_64bits_withSeed(summary.data, summary.size, XXH3_64bits_digest(&state));
 }
 
 /* The summary, or NULL if the entry is damaged. */
