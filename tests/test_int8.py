@@ -127,6 +127,16 @@ def test_each_channel_has_a_range_unless_min_max_is_asked_for(ranges, least, mos
     assert least < error_of(model, x[250:], ranges=ranges, **options("int8", x[:250])) < most
 
 
+@pytest.mark.parametrize("ranges", ["least-error", "percentile"])
+@pytest.mark.parametrize(("samples", "rows"), [(2, 4), (20, 50), (4, 500_000)])
+@pytest.mark.parametrize("loud_first", [True, False])
+def test_loud_samples_are_not_clipped_for_quiet_ones(ranges, samples, rows, loud_first):
+    loud = np.random.default_rng(0).uniform(-1, 1, (rows, 32)).astype(np.float32)
+    feeds = [{"x": loud}] * (samples // 2) + [{"x": loud / 4}] * (samples // 2)
+    chosen = options("int8", feeds if loud_first else feeds[::-1])
+    assert 1e-3 < error_of(layer(matrix(32, 48)), loud[:100], ranges=ranges, **chosen) < 0.02
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_norm_with_outlier_gains(mode):
     text = "(float[n, 64] x) => (float[n, 48] y) { a = LayerNormalization(x, gain) y = MatMul(a, w) }"

@@ -154,6 +154,19 @@ static double rounding_error(const Census *census, Allowance allowance)
     return error;
 }
 
+/* Clipping looks free if the second half is the quieter one. The sign of that is that the trial would cost
+ * the first half more, at its extremes alone, than it cost all of the second. */
+static bool was_tested(const Census *census, int trial)
+{
+    double error = 0;
+    for (const End *end = census->ends; end < census->ends + LENGTH(census->ends); end++)
+        for (int c = 0; c < census->channels; c++) {
+            float excess = larger(end->own[c] - reach(census->trials[trial], end->own[c], end->whole), 0);
+            error += census->importance[c] * excess * excess;
+        }
+    return error <= census->clipping_error[trial];
+}
+
 /* Where either half had nothing but zeros, the trials prove nothing. */
 static Allowance best_allowance(const Census *census, RangeMethod method)
 {
@@ -163,7 +176,8 @@ static Allowance best_allowance(const Census *census, RangeMethod method)
     Allowance best = WHOLE_TENSOR;
     for (int i = 0; i < TRIALS; i++) {
         double error = rounding_error(census, census->trials[i]);
-        if (error == 0 || (method == PERCENTILE && census->clipped[i] > CLIPPED_SHARE * values))
+        if (error == 0 || !was_tested(census, i) ||
+            (method == PERCENTILE && census->clipped[i] > CLIPPED_SHARE * values))
             continue;
         error += method == LEAST_ERROR ? CLIPPING_WEIGHT * census->clipping_error[i] : 0;
         if (error < least_error) {
