@@ -5,6 +5,7 @@ wrong padding, is far larger than that.
 """
 
 import os
+import platform
 
 import numpy as np
 import pytest
@@ -15,7 +16,12 @@ import nnc.backend
 
 COUNT = 500 if os.environ.get("NNC_TEST_FULL") else 8
 TOLERANCE = 0.1
-MARKS = {461: pytest.mark.xfail(reason="the output is a mean that cancels to a hundredth of its terms")}
+CANCELS = pytest.mark.xfail(
+    reason="the output is a mean that cancels to a hundredth of its terms",
+    raises=AssertionError,
+    strict=platform.machine() == "x86_64",  # Elsewhere its layers may compute in float.
+)
+MARKS = {461: CANCELS}
 
 
 @pytest.mark.parametrize("seed", [pytest.param(seed, marks=MARKS.get(seed, ())) for seed in range(COUNT)])
